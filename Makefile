@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint format bench pins
+
+run: .venv/installed  ## Start everything, with the demo jobs
+	$(BIN)/qjs up --demo
+
+test: lint  ## Every check
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/installed
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+bench: .venv/installed  ## The product beside its peers; run it on an idle machine
+	$(BIN)/python -m tests.bench.compare
+
+pins:  ## Rewrite requirements.txt from pyproject.toml (needs uv)
+	uv pip compile --quiet --extra dev --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt
+
+.venv/installed: pyproject.toml requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements.txt
+	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@

@@ -1,0 +1,3 @@
+from qjs_cli.main import main
+
+main()

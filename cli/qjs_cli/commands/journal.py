@@ -1,0 +1,106 @@
+"""What has been written down: the scheduler's log, LAN mail, and deliveries."""
+
+import json
+from collections import deque
+from typing import Annotated, Any
+
+import typer
+
+from qjs_cli.commands.runs import polls
+from qjs_cli.console_client import get, post
+from qjs_cli.printing import Columns, Json, Limit, local_time, plain, print_done, print_json, print_listing, time_of
+
+commands = typer.Typer()
+Run = Annotated[int | None, typer.Option(help="Only about this run.")]
+_FOLLOW_PAGE = 1000
+
+
+def _event_line(event: dict[str, Any]) -> str:
+    data = event["data"]
+    parts = [
+        event["job"],
+        event["run"] and f"run {event['run']}",
+        event["machine"] and f"on {event['machine']}",
+        event["by"] and f"by {event['by']}",
+        (why := data.get("cause") or data.get("reason")) and f"({why})",
+    ]
+    about = ": ".join(filter(None, [" ".join(filter(None, parts)), data.get("detail")]))
+    return plain(f"{local_time(event['at'])}  {event['type']:<14} {about}".replace("\n", " ")).rstrip()
+
+
+@commands.command()
+def events(
+    job: Annotated[str | None, typer.Argument(help="Only about this job.")] = None,
+    run: Run = None,
+    audit: Annotated[bool, typer.Option("--audit", help="Only what people did.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on printing; with --json, one object a line.")
+    ] = False,
+    limit: Limit = 100,
+    as_json: Json = False,
+) -> None:
+    """Print the scheduler's log: every decision, and every action of a person."""
+    wanted = {"job": job, "run": run, "audit": audit}
+    latest = get("events", limit=limit, **wanted)
+    if as_json and not follow:
+        print_json(latest)
+        return
+
+    def show(found: list[dict[str, Any]]) -> None:
+        for event in found:
+            print(json.dumps(event) if as_json else _event_line(event), flush=True)
+
+    show(latest)
+    if not follow:
+        return
+    # An event can commit after one with a higher id, so each poll looks back over the last few.
+    marks = deque([latest[-1]["id"] if latest else 0], maxlen=5)
+    shown: set[int] = set()
+
+    def look_back() -> Any:
+        return get("events", after=marks[0], limit=len(shown) + _FOLLOW_PAGE, **wanted)
+
+    for found in polls(look_back):
+        show([event for event in found if event["id"] not in shown])
+        marks.append(found[-1]["id"] if found else marks[-1])
+        shown = {event["id"] for event in found if event["id"] > marks[0]}
+
+
+@commands.command()
+def inbox(
+    mail: Annotated[int | None, typer.Argument(help="Print this mail, and mark it as read.")] = None,
+    unread: Annotated[bool, typer.Option("--unread", help="Only unread mail.")] = False,
+    mark_read: Annotated[bool, typer.Option("--mark-read", help="Mark all as read.")] = False,
+    user: Annotated[str | None, typer.Option(help="Another user's inbox; for administrators.")] = None,
+    limit: Limit = 50,
+    as_json: Json = False,
+) -> None:
+    """List your LAN mail, or read one."""
+    if mark_read:
+        print_done(post("inbox", "read"))
+    elif mail is None:
+        columns: Columns = {"MAIL": "id", "": lambda one: "" if one["read_at"] else "new", "SENT": time_of("sent_at")}
+        print_listing(
+            get("inbox", user=user, unread=unread, limit=limit),
+            as_json,
+            columns | {"SUBJECT": "subject"},
+            "No LAN mail.",
+        )
+    elif as_json:
+        print_json(post("inbox", mail, "read"))
+    else:
+        found = post("inbox", mail, "read")
+        print(plain(f"{found['subject']}\n{local_time(found['sent_at'])}\n\n{found['body']}").rstrip())
+
+
+@commands.command()
+def deliveries(run: Run = None, limit: Limit = 50, as_json: Json = False) -> None:
+    """List each mail to each recipient, with the mail server's answer."""
+    columns: Columns = {
+        "MADE": time_of("made_at"),
+        "TO": "recipient",
+        "SUBJECT": "subject",
+        "STATUS": "status",
+        "ANSWER": "answer",
+    }
+    print_listing(get("deliveries", run=run, limit=limit), as_json, columns, "No mail has been sent.")

@@ -1,0 +1,195 @@
+"""Asking for runs, and following them."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from qjs_cli.console_client import Unavailable, get, post, send
+from qjs_cli.printing import (
+    Columns,
+    Json,
+    Limit,
+    local_time,
+    plain,
+    print_done,
+    print_json,
+    print_listing,
+    print_table,
+    tell,
+    time_of,
+)
+from qjs_contracts.refusal import Refused
+from qjs_contracts.statuses import FINAL, Status
+
+commands = typer.Typer()
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's number, or a job's name for its latest run.")]
+_OUTAGE_SECONDS = 120
+_TERMINATE_SECONDS = 15
+T = TypeVar("T")
+
+
+def polls(ask: Callable[[], T], pause: Callable[[T], bool] = lambda _: True) -> Iterator[T]:
+    """Ask again and again, quickly at first, and through a restart of the console or the database."""
+    wait, last_answer = 0.02, None
+    while True:
+        try:
+            answer = ask()
+        except Unavailable:
+            if last_answer is None or time.monotonic() - last_answer > _OUTAGE_SECONDS:
+                raise
+            time.sleep(0.5)
+            continue
+        last_answer = time.monotonic()
+        yield answer
+        if pause(answer):
+            time.sleep(wait)
+            wait = min(wait * 1.3, 0.3)
+
+
+def _run_number(given: str) -> int:
+    if given.isdecimal():
+        return int(given)
+    latest = get("runs", job=given, limit=200)
+    if not latest:
+        raise Refused(f"{given} has no runs yet.")
+    return int(next((run for run in latest if run["started_at"]), latest[0])["id"])
+
+
+def _seconds(row: dict[str, Any]) -> str | None:
+    return None if row["seconds"] is None else f"{row['seconds']:.2f}"
+
+
+def _outcome(run: dict[str, Any]) -> str:
+    return str(run["status"]) + (f" ({why})" if (why := run["cause"] or run["wait_reason"]) else "")
+
+
+def _in_a_line(run: dict[str, Any]) -> str:
+    took = f" in {_seconds(run)} s" if run["seconds"] is not None else ""
+    return plain(
+        f"Run {run['id']} of {run['job']}: {_outcome(run)}{took}" + (f": {run['detail']}" if run["detail"] else "")
+    )
+
+
+@commands.command()
+def run(
+    job: str,
+    wait: Annotated[bool, typer.Option("--wait", "-w", help="Wait for its end; exit with 0 only on SUCCESS.")] = False,
+    param: Annotated[
+        list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="Set a parameter.")
+    ] = None,
+    step: Annotated[list[str] | None, typer.Option("--step", help="Only this step, by name or number.")] = None,
+    ignore_parents: Annotated[bool, typer.Option("--ignore-parents", help="Do not wait for run_if_done.")] = False,
+    ignore_quiet_hours: Annotated[bool, typer.Option("--ignore-quiet-hours", help="Start in quiet hours too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Ask for a run now. The job's schedule and hold stay as they are."""
+    for given in param or []:
+        if "=" not in given:
+            raise Refused(f'--param takes NAME=VALUE, not "{given}".')
+    request = {
+        "params": dict(given.split("=", 1) for given in param or []),
+        "steps": step or [],
+        "ignore_parents": ignore_parents,
+        "ignore_quiet_hours": ignore_quiet_hours,
+    }
+    asked = post("jobs", job, "runs", body=request)
+    tell(*asked.pop("messages"))
+    said, number = None, asked["id"]
+    if wait:
+        for asked in polls(lambda: get("runs", number)):
+            if asked["status"] in FINAL:
+                break
+            if asked["wait_reason"] and asked["detail"] != said:
+                said = asked["detail"]
+                tell(_in_a_line(asked))
+    if as_json:
+        print_json(asked)
+    else:
+        print(
+            _in_a_line(asked)
+            if wait
+            else f"Run {number} of {asked['job']} is asked for. Follow it: qjs logs -f {number}"
+        )
+    if wait and asked["status"] != Status.SUCCESS:
+        raise typer.Exit(1)
+
+
+@commands.command()
+def runs(
+    job: Annotated[str | None, typer.Argument()] = None,
+    status: Annotated[Status | None, typer.Option(case_sensitive=False, help="Only runs with this status.")] = None,
+    limit: Limit = 50,
+    as_json: Json = False,
+) -> None:
+    """List runs, newest first."""
+    columns: Columns = {
+        "RUN": "id",
+        "JOB": "job",
+        "MACHINE": "machine",
+        "STATUS": _outcome,
+        "DUE": time_of("due_at"),
+        "SECONDS": _seconds,
+        "": lambda run: run["detail"] or "",
+    }
+    print_listing(get("runs", job=job, status=status and status.value, limit=limit), as_json, columns, "No runs.")
+
+
+@commands.command()
+def show(run: RunId, as_json: Json = False) -> None:
+    """Show one run, step by step."""
+    found = get("runs", _run_number(run))
+    if as_json:
+        print_json(found)
+        return
+    error = found["error"] or {}
+    facts = {
+        "Due": local_time(found["due_at"]),
+        "Started": local_time(found["started_at"]),
+        "Finished": local_time(found["finished_at"]),
+        "Started by": found["asked_by"] or f"its {found['origin']}",
+        "Parameters": ", ".join(f"{name}={value}" for name, value in found["params"].items()) or None,
+        "Revision": found["revision"],
+        "Where": found["executor"] and f"{found['executor']}, slot {found['slot']}, process {found['pid'] or '-'}",
+        "Program": error.get("program"),
+        "Line": error.get("line"),
+    }
+    print(_in_a_line(found))
+    print("".join(plain(f"  {name + ':':<12}{value}\n") for name, value in facts.items() if value is not None))
+    if found["steps"]:
+        columns: Columns = {"ATTEMPT": "attempt", "STEP": "step", "NAME": "name", "STATUS": "status"}
+        print_table(
+            found["steps"], columns | {"STARTED": time_of("started_at"), "SECONDS": _seconds, "EXIT": "exit_code"}
+        )
+
+
+@commands.command()
+def logs(
+    run: RunId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run has ended.")] = False,
+    tail: Annotated[int | None, typer.Option(min=0, metavar="BYTES", help="Begin this far before the end.")] = None,
+) -> None:
+    """Print a run's output."""
+    number, place = _run_number(run), {"tail": tail}
+    for page in polls(lambda: send("GET", "runs", number, "output", **place), pause=lambda page: not page.content):
+        sys.stdout.buffer.write(page.content)
+        sys.stdout.buffer.flush()
+        place.update(tail=None, attempt=int(page.headers["QJS-Attempt"]), offset=int(page.headers["QJS-Offset"]))
+        if not page.content and (not follow or page.headers["QJS-Status"] in (*FINAL, Status.RAN)):
+            return
+
+
+@commands.command()
+def terminate(run: RunId) -> None:
+    """Stop a run and every process that it started, or cancel one that has not started."""
+    number = _run_number(run)
+    answer, deadline = post("runs", number, "terminate"), time.monotonic() + _TERMINATE_SECONDS
+    for found in polls(lambda: get("runs", number)):
+        if found["status"] in (*FINAL, Status.RAN):
+            print(_in_a_line(found))
+            return
+        if time.monotonic() > deadline:
+            print_done(answer)
+            raise Unavailable("its executor has not confirmed that. Unless it does, the run ends with its lease.")

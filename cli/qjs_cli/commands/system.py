@@ -1,0 +1,225 @@
+"""Starting, stopping and looking at the system."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from qjs_cli.local.home import DEFAULT_PORT, DEFAULT_SLOTS, Home, machine_name
+from qjs_cli.printing import Json, local_time, print_json, print_table, tell
+from qjs_contracts.refusal import Refused
+
+commands = typer.Typer()
+Machine = Annotated[str | None, typer.Option(help="The executor's machine. By default, this computer's name.")]
+Slots = Annotated[
+    int | None, typer.Option(min=1, max=1024, help="How many jobs the executor runs at once. At first, 4.")
+]
+Port = Annotated[int | None, typer.Option(min=1, max=65535, help=f"The console's port. At first, {DEFAULT_PORT}.")]
+
+
+class ServiceName(StrEnum):
+    DISPATCHER = "dispatcher"
+    EXECUTOR = "executor"
+    NOTIFIER = "notifier"
+    CONSOLE = "console"
+
+
+def _apply_demo(home: Home, machine: str) -> None:
+    import json
+    from importlib.resources import files
+
+    from qjs_cli.console_client import post
+
+    (folder := home.path / "demo").mkdir(exist_ok=True)
+    text = (files("qjs_cli.local") / "demo.yaml").read_text()
+    text = text.replace('"MACHINE"', json.dumps(machine)).replace(": FOLDER", f": {json.dumps(str(folder))}")
+    post("definitions", body={"files": [{"name": "demo.yaml", "text": text}]})
+
+
+def _detach(home: Home) -> Callable[[], None]:
+    """Go on in a child. This process ends when the child calls what is returned, or with the child's exit status."""
+    ready, tell_ready = os.pipe()
+    if child := os.fork():
+        os.close(tell_ready)
+        os._exit(0 if os.read(ready, 1) else os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) or 1)
+    os.setsid()
+
+    def leave_the_terminal() -> None:
+        sys.stdout.flush()
+        with open(os.devnull) as nothing, home.log("supervisor").open("a") as log:  # noqa: PTH123
+            for source, target in ((nothing, 0), (log, 1), (log, 2)):
+                os.dup2(source.fileno(), target)
+        os.chdir("/")
+        with suppress(OSError):
+            os.write(tell_ready, b".")
+
+    return leave_the_terminal
+
+
+@commands.command()
+def up(
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Return when ready, and leave it running.")] = False,
+    demo: Annotated[bool, typer.Option("--demo", help="Add a few demo jobs.")] = False,
+    machine: Machine = None,
+    slots: Slots = None,
+    port: Port = None,
+) -> None:
+    """Start everything on this computer, and keep it running.
+
+    Uses QJS_DATABASE_URL and QJS_BROKER_URL when they are set, and otherwise runs PostgreSQL and RabbitMQ itself.
+    """
+    from qjs_cli.local.layout import lay_out
+    from qjs_cli.local.supervisor import Supervisor, stop_recorded, take_home
+
+    home = Home()
+    for variable in ("QJS_URL", "QJS_TOKEN"):
+        os.environ.pop(variable, None)
+    if (lock := take_home(home)) is None:
+        kept = home.read("installation")
+        asked = {"machine": machine, "slots": slots, "port": port}
+        running = kept | {"port": kept.get("ports", {}).get("console")}
+        if not detach or any(value and value != running.get(key) for key, value in asked.items()):
+            raise Refused(f"qjs is already running from {home.path}. Stop it first with: qjs down")
+        if demo:
+            _apply_demo(home, kept["machine"])
+        tell(f"qjs is already running at {home.environment()['QJS_URL']}.")
+        return
+    with lock:
+        stop_recorded(home)
+        layout = lay_out(home, machine, slots, port)
+        leave_the_terminal = _detach(home) if detach else None
+
+        def on_ready() -> None:
+            if demo:
+                _apply_demo(home, layout.machine)
+            tell(f"qjs is ready at {layout.url}, as machine {layout.machine}. Its data and logs are in {home.path}.")
+            if demo:
+                tell("Try, in another terminal: qjs jobs, qjs runs, qjs why demo-failure, qjs inbox")
+            tell("Stop it with: qjs down" if detach else "Stop it with Ctrl-C.")
+            if leave_the_terminal:
+                leave_the_terminal()
+
+        Supervisor(home, layout).run(on_ready)
+
+
+@commands.command()
+def down() -> None:
+    """Stop what `up` started. Running jobs get QJS_SHUTDOWN_SECONDS (20) to finish, and are then terminated."""
+    from qjs_cli.local.supervisor import SUPERVISOR, living, stop_processes, stop_recorded
+
+    home = Home()
+    supervisor = home.read("processes").get(SUPERVISOR)
+    if was_running := bool(supervisor and living(supervisor)):
+        assert supervisor
+        stop_processes([supervisor], supervisor["patience"] * 3)
+    tell("qjs has stopped." if stop_recorded(home) or was_running else f"qjs is not running from {home.path}.")
+
+
+@commands.command()
+def env(as_json: Json = False) -> None:
+    """Print all that `qjs serve` needs to join this installation. It includes passwords."""
+    environment = Home().environment()
+    if as_json:
+        print_json(environment)
+    else:
+        print("\n".join(f"export {name}={shlex.quote(value)}" for name, value in environment.items()))
+
+
+def _local_processes() -> list[dict[str, Any]]:
+    from qjs_cli.local.supervisor import SUPERVISOR, living
+
+    home = Home()
+    with suppress(Refused):
+        if os.environ.get("QJS_URL") in (None, "", home.environment()["QJS_URL"]):
+            return [
+                {"name": name, "pid": entry["pid"], "metrics_url": entry["metrics_url"], "state": "active"}
+                for name, entry in home.read("processes").items()
+                if name != SUPERVISOR and living(entry)
+            ]
+    return []
+
+
+@commands.command()
+def status(as_json: Json = False) -> None:
+    """List the services and servers that are running. Exits with 1 if the console does not answer."""
+    import socket
+
+    from qjs_cli.console_client import Unavailable, get
+
+    local, trouble = _local_processes(), None
+    try:
+        found = get("status")
+    except Unavailable as error:
+        found, trouble = {"processes": [], "switches": []}, error
+    # A process of this computer that has died keeps its lease for a while, and need not be listed that long.
+    here = socket.gethostname()
+    known = {one["pid"]: one for one in found["processes"] if one["host"] == here}
+    others = [one for one in found["processes"] if one["host"] != here or not local]
+    if local:
+        import psutil
+
+        local = [one | known.pop(one["pid"], {}) for one in local]
+        others += [one for pid, one in known.items() if psutil.pid_exists(pid)]
+    found["processes"] = local + others
+    if as_json:
+        print_json(found)
+    elif found["processes"]:
+        print_table(
+            found["processes"],
+            {
+                "PROCESS": lambda one: f"{one['name']} {one.get('executor') or ''}",
+                "STATE": "state",
+                "PID": "pid",
+                "SLOTS": lambda one: one.get("slots") and f"{one['running']} of {one['slots']} busy",
+                "METRICS": "metrics_url",
+            },
+        )
+        for switch in found["switches"]:
+            print(f"{switch['name']} is {switch['state']}, by {switch['by']}, since {local_time(switch['since'])}.")
+    if trouble:
+        raise trouble
+
+
+@commands.command()
+def serve(
+    service: ServiceName,
+    machine: Machine = None,
+    slots: Slots = None,
+    port: Port = None,
+    host: Annotated[str, typer.Option(help="The address that the console listens on.")] = "127.0.0.1",
+) -> None:
+    """Run one service in the foreground. Its settings come from the environment: see `qjs env`."""
+    import gc
+
+    import uvloop
+
+    from qjs_infra.settings import read_environment
+
+    if not os.environ.get("QJS_DATABASE_URL"):
+        with suppress(Refused):
+            os.environ.update(Home().environment() | os.environ)
+    environment = read_environment()
+    match service:
+        case ServiceName.DISPATCHER:
+            from qjs_dispatcher.main import serve as serve_dispatcher
+
+            work = serve_dispatcher(environment)
+        case ServiceName.EXECUTOR:
+            from qjs_executor.main import serve as serve_executor
+
+            work = serve_executor(environment, machine_name(machine), slots or DEFAULT_SLOTS)
+        case ServiceName.NOTIFIER:
+            from qjs_notifier.main import serve as serve_notifier
+
+            work = serve_notifier(environment)
+        case ServiceName.CONSOLE:
+            from qjs_console.main import serve as serve_console
+
+            work = serve_console(environment, host, port or DEFAULT_PORT)
+    gc.freeze()  # the libraries' objects never go away, so the collector need not walk them in mid-burst
+    uvloop.run(work)

@@ -1,0 +1,64 @@
+"""Calls to the console's HTTP API."""
+
+import os
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from qjs_cli.local.home import Home
+from qjs_contracts.refusal import Refused
+
+
+class Unavailable(Exception):
+    """The console, or the database behind it, does not answer."""
+
+
+@cache
+def _client() -> httpx.Client:
+    url, token = os.environ.get("QJS_URL"), os.environ.get("QJS_TOKEN")
+    if not url:
+        local = Home().environment()
+        url, token = local["QJS_URL"], token or local["QJS_TOKEN"]
+    if not token:
+        raise Refused("QJS_URL is set, so QJS_TOKEN must be too. An administrator gets one with: qjs token create USER")
+    if not url.startswith(("http://", "https://")) or not token.isascii():
+        raise Refused("QJS_URL must begin with http:// or https://, and QJS_TOKEN must be a token.")
+    remote = httpx.URL(url).host not in ("127.0.0.1", "localhost", "::1")
+    return httpx.Client(
+        base_url=f"{url.rstrip('/')}/api/v1",
+        headers={"Authorization": f"Bearer {token.strip()}"},
+        timeout=httpx.Timeout(900, connect=10),
+        verify=remote or url.startswith("https"),  # loading the certificates takes longer than a local call
+        trust_env=remote,
+    )
+
+
+def send(method: str, *path: str | int, body: Any = None, **query: Any) -> httpx.Response:
+    for part in path:
+        if not str(part).strip(".") or "/" in str(part):
+            raise Refused(f'nothing is called "{part}".')
+    address = "/".join(quote(str(part), safe="", errors="replace") for part in path)
+    client = _client()
+    try:
+        response = client.request(
+            method, address, json=body, params={key: value for key, value in query.items() if value is not None}
+        )
+    except httpx.TransportError as error:
+        raise Unavailable(
+            f"the console at {client.base_url.netloc.decode()} does not answer ({error}). Is `qjs up` running?"
+        ) from None
+    if response.is_success:
+        return response
+    is_ours = response.headers.get("content-type") == "application/json"
+    detail = response.json().get("detail") if is_ours else f"the console answered {response.status_code}."
+    raise Refused(detail) if response.is_client_error else Unavailable(detail)
+
+
+def get(*path: str | int, **query: Any) -> Any:
+    return send("GET", *path, **query).json()
+
+
+def post(*path: str | int, body: Any = None) -> Any:
+    return send("POST", *path, body=body).json()

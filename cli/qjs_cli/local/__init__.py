@@ -1,0 +1,1 @@
+"""The installation on this computer."""

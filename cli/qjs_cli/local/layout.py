@@ -1,0 +1,97 @@
+"""Which programs make up a local installation, with what ports and credentials."""
+
+import os
+import secrets
+import sys
+from dataclasses import dataclass
+from functools import partial
+from http.client import HTTPConnection, HTTPException
+
+from qjs_cli.local.home import DEFAULT_PORT, DEFAULT_SLOTS, Home, machine_name
+from qjs_contracts.refusal import Refused
+from qjs_infra.embedded.packages import install_servers
+from qjs_infra.embedded.postgres import database_url, postgres
+from qjs_infra.embedded.programs import Program, free_port, is_free
+from qjs_infra.embedded.rabbitmq import broker_url, rabbitmq
+
+
+@dataclass(frozen=True)
+class Layout:
+    servers: list[Program]
+    services: list[Program]
+    url: str
+    machine: str
+
+
+def _is_healthy(port: int) -> bool:
+    connection = HTTPConnection("127.0.0.1", port, timeout=2)
+    try:
+        connection.request("GET", "/health")
+        return connection.getresponse().status == 200
+    except (OSError, HTTPException):
+        return False
+    finally:
+        connection.close()
+
+
+def lay_out(home: Home, machine: str | None, slots: int | None, port: int | None) -> Layout:
+    """What is not given is as it was at the last start."""
+    if port and not is_free(port):
+        raise Refused(f"port {port} is in use. Choose another with --port.")
+    kept = home.read("installation")
+    kept["machine"] = machine_name(machine or kept.get("machine"))
+    kept["slots"] = slots or kept.get("slots") or DEFAULT_SLOTS
+    ports = kept.setdefault("ports", {"console": DEFAULT_PORT})
+    ports["console"] = port or ports["console"]
+
+    def port_of(name: str) -> int:
+        ports[name] = free_port(ports.get(name))
+        return int(ports[name])
+
+    def generated(name: str) -> str:
+        return str(kept.setdefault("generated", {}).setdefault(name, secrets.token_hex(24)))
+
+    earlier = kept.get("environment", {})
+    environment = {"QJS_URL": f"http://127.0.0.1:{port_of('console')}", "QJS_TOKEN": f"qjs_{generated('token')}"}
+    environment["QJS_SECRET_KEY"] = (
+        os.environ.get("QJS_SECRET_KEY") or earlier.get("QJS_SECRET_KEY") or generated("key")
+    )
+    embedded = []
+    for variable, build, url_of in (
+        ("QJS_DATABASE_URL", postgres, database_url),
+        ("QJS_BROKER_URL", rabbitmq, broker_url),
+    ):
+        name, given = build.__name__, os.environ.get(variable)
+        # After `eval "$(qjs env)"` the variable names the embedded server, which is still ours to start.
+        if given and kept.get("generated", {}).get(name, "\0") not in given:
+            kept.setdefault("own", {})[variable] = given
+        if variable in kept.get("own", {}):
+            environment[variable] = kept["own"][variable]
+        else:
+            environment[variable] = url_of(port_of(name), generated(name))
+            embedded.append(build)
+
+    def service(name: str, *options: str) -> Program:
+        probes = port_of(f"{name} probes")
+        return Program(
+            name,
+            [sys.executable, "-P", "-m", "qjs_cli", "serve", name, *options],
+            {**os.environ, **environment, "QJS_METRICS_HOST": "127.0.0.1", "QJS_METRICS_PORT": str(probes)},
+            partial(_is_healthy, probes),
+            metrics_url=f"http://127.0.0.1:{probes}/metrics",
+        )
+
+    services = [
+        service("executor", "--machine", kept["machine"], "--slots", str(kept["slots"])),
+        service("console", "--port", str(ports["console"])),
+        service("dispatcher"),
+        service("notifier"),
+    ]
+    # Written before any server is set up with these passwords.
+    home.write("installation", kept | {"environment": environment})
+    prefix = install_servers() if embedded else home.path
+    servers = [
+        build(prefix, home.path / build.__name__, ports[build.__name__], generated(build.__name__))
+        for build in embedded
+    ]
+    return Layout(servers, services, environment["QJS_URL"], kept["machine"])

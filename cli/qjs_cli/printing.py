@@ -1,0 +1,70 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Annotated, Any
+
+import typer
+
+from qjs_contracts.refusal import Refused
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Limit = Annotated[int, typer.Option("--limit", "-n", min=1, max=1_000_000, help="The most to list.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Columns = dict[str, str | Callable[[Any], Any]]
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: str) -> str:
+    """Others' text must not steer the terminal."""
+    return _CONTROL.sub(" ", text)
+
+
+def tell(*messages: str) -> None:
+    for message in messages:
+        print(plain(message), file=sys.stderr)
+
+
+def print_done(answer: dict[str, Any]) -> None:
+    for message in answer["messages"]:
+        print(plain(message))
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
+
+
+def local_time(instant: str | None) -> str | None:
+    return instant and f"{datetime.fromisoformat(instant).astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def time_of(key: str) -> Callable[[Any], str | None]:
+    return lambda row: local_time(row[key])
+
+
+def print_table(rows: Iterable[Any], columns: Columns) -> None:
+    def cell(row: Any, column: str | Callable[[Any], Any]) -> str:
+        value = row.get(column) if isinstance(column, str) else column(row)
+        return "-" if value is None else " ".join(plain(str(value)).split())
+
+    lines = [list(columns), *([cell(row, column) for column in columns.values()] for row in rows)]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def print_listing(rows: list[Any], as_json: bool, columns: Columns, when_empty: str) -> None:
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(rows, columns)
+    else:
+        tell(when_empty)
+
+
+def confirm(question: str, yes: bool) -> None:
+    if not yes and not (sys.stdin.isatty() and typer.confirm(question, err=True)):
+        raise Refused("nothing was done." if sys.stdin.isatty() else f"{question} Add --yes to say so.")

@@ -1,0 +1,109 @@
+"""Everything that is defined apart from jobs, and the file that holds both."""
+
+from datetime import timedelta
+from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, model_validator
+
+from qjs_contracts.calendars import Calendar
+from qjs_contracts.connections import Connection
+from qjs_contracts.fields import Duration, MachineName, Many, Name, Strict, Zone, problem_at
+from qjs_contracts.jobs import Job
+from qjs_contracts.quiet_hours import QuietHours
+from qjs_contracts.recipients import Recipients
+from qjs_contracts.timetable import Series, Timetable
+
+ServiceName = Literal["dispatcher", "notifier", "mail"]
+_WEEKDAYS_ONLY = Calendar()
+
+
+class Alerts(Strict):
+    """Who hears about the installation itself, and about failures of jobs that name nobody."""
+
+    lan: Many[Name] = Field([], description="Users who get LAN mail. With nobody named at all, every administrator.")
+    mail: Recipients = Field([], description="Mail addresses.")
+
+
+class Settings(Strict):
+    """What holds for the whole installation."""
+
+    zone: Zone = Field("UTC", description="The installation's time zone. At first start, the computer's.")
+    calendar: Name | None = Field(None, description="The calendar of jobs that name none.")
+    keep_history: Duration = Field(timedelta(days=90), description="How long runs, output, events and mail are kept.")
+    keep_audit: Duration = Field(timedelta(days=2555), description="How long the record of people's actions is kept.")
+    max_output_mb: int = Field(10, ge=1, le=100, description="Longer output keeps its start and its end.")
+    alerts: Alerts = Field(Alerts(), description="Who hears about silent machines and the like.")
+
+    @model_validator(mode="after")
+    def _keeps_the_night(self) -> Self:
+        for key in ("keep_history", "keep_audit"):
+            if getattr(self, key) < timedelta(days=1):
+                raise problem_at(key, "the shortest is 1d")
+        return self
+
+
+class Machine(Strict):
+    """Limits for one machine. A machine needs no entry to run jobs."""
+
+    cap: int | None = Field(None, ge=1, le=100_000, description="The most runs at once, over all its executors.")
+    quiet_hours: QuietHours = Field([], description="Weekly periods in which no run starts on it.")
+
+
+class Service(Strict):
+    """Limits for the dispatcher, the notifier, or mail alone."""
+
+    quiet_hours: QuietHours = Field([], description="Weekly periods in which its work waits.")
+
+
+class Configuration(Strict):
+    settings: Settings = Settings()
+    calendars: dict[Name, Calendar] = {}
+    machines: dict[MachineName, Machine] = {}
+    services: dict[ServiceName, Service] = {}
+    connections: dict[Name, Connection] = {}
+
+    def stored(self) -> dict[str, Any]:
+        """The zone is always spelled out, since another computer starts with another."""
+        stored = super().stored()
+        return {"settings": {"zone": self.settings.zone} | stored.pop("settings", {})} | stored
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.settings.zone)
+
+    def zone_of(self, job: Job) -> ZoneInfo:
+        return ZoneInfo(job.zone or next((one.zone for one in job.schedule if one.zone), self.settings.zone))
+
+    def quiet_hours(self, service: ServiceName) -> list[str]:
+        return self.services[service].quiet_hours if service in self.services else []
+
+    def machine(self, name: str) -> Machine | None:
+        return self.machines.get(name.lower())
+
+    def timetable(self, job: Job) -> Timetable:
+        return Timetable(
+            [
+                Series(
+                    schedule,
+                    ZoneInfo(schedule.zone or job.zone or self.settings.zone),
+                    self.calendars[calendar]
+                    if (calendar := schedule.calendar or job.calendar or self.settings.calendar)
+                    else _WEEKDAYS_ONLY,
+                    max(filter(None, (schedule.not_before, job.not_before)), default=None),
+                    min(filter(None, (schedule.expires, job.expires)), default=None),
+                )
+                for schedule in job.schedule
+            ]
+        )
+
+    @model_validator(mode="after")
+    def _machines_in_lower_case(self) -> Self:
+        self.machines = {name.lower(): machine for name, machine in self.machines.items()}
+        return self
+
+
+class Definitions(Configuration):
+    """A file for `qjs apply`."""
+
+    jobs: dict[Name, Job] = {}

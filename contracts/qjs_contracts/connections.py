@@ -1,0 +1,69 @@
+"""Named connections to other servers."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+from urllib.parse import SplitResult, quote, urlsplit
+
+from pydantic import AfterValidator, Field, model_validator
+
+from qjs_contracts.durations import parse_duration
+from qjs_contracts.fields import Strict, problem_at
+from qjs_contracts.placeholders import fill
+from qjs_contracts.recipients import Sender
+
+MAIL = "mail"
+MAIL_SCHEMES = ("smtp", "smtps")
+
+
+def parse_rate(text: str) -> tuple[int, timedelta]:
+    """Read `30/minute` or `30/5m`."""
+    amount, _, period = (part.strip() for part in text.partition("/"))
+    if not amount.isdecimal() or not 0 < int(amount) <= 1_000_000 or not period:
+        raise ValueError(f'"{text}" is not a rate. Write it as 30/minute or 100/5m')
+    return int(amount), parse_duration(period if period[0].isdigit() else f"1{period}")
+
+
+def _checked_rate(text: str) -> str:
+    parse_rate(text)
+    return text
+
+
+class Connection(Strict):
+    """A server that qjs talks to. The one called `mail` sends all mail."""
+
+    url: str = Field(description="Such as smtp://user@mail.example.com:587 or smtps://mail.example.com.")
+    user: str | None = Field(None, description="In place of the one in the URL.")
+    password: str | None = Field(None, description="In place of the one in the URL; usually ${secret:NAME}.")
+    from_: Sender | None = Field(None, alias="from", description="Mail: the sender.")
+    tls: Literal["required", "off"] = Field("required", description="Mail: `off` for a relay that has no TLS.")
+    ca_file: str | None = Field(None, description="Mail: a certificate authority to trust beside the system's.")
+    rate: Annotated[str, AfterValidator(_checked_rate)] | None = Field(
+        None, description="Mail: the most that is sent, such as 30/minute."
+    )
+    host_key: str | None = Field(None, description="SFTP: the server's public key.")
+
+    def address(self, secret: Callable[[str], str]) -> SplitResult:
+        """The URL, with its secrets filled in."""
+        return urlsplit(fill(self.url, lambda _, name: quote(secret(name), safe="")))
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        # The URL is never quoted back: it may hold a password.
+        try:
+            address = self.address(lambda _: "secret")
+            well_formed = bool(address.scheme) and "://" in self.url and address.port != 0
+        except ValueError:
+            well_formed = False
+        if not well_formed or "@" in address.path + address.fragment:
+            raise problem_at(
+                "url", "not a URL like smtp://user@host:587. A password with / ? or # goes under the key password"
+            )
+        if address.scheme in MAIL_SCHEMES:
+            if not address.hostname:
+                raise problem_at("url", "a mail server's URL needs its host")
+            if not self.from_:
+                raise ValueError("a mail connection needs its sender, as in from: scheduler@example.com")
+            if self.tls == "off" and (self.password or address.password):
+                raise problem_at("tls", "a password is never sent without TLS")
+        return self

@@ -1,0 +1,70 @@
+"""The events that qjs publishes, and where on the broker they go."""
+
+import re
+from datetime import datetime
+from enum import StrEnum
+from functools import cache
+from typing import Any
+from uuid import UUID
+
+EXCHANGE = "qjs.events"
+CONTENT_TYPE = "application/cloudevents+json"
+
+
+class Event(StrEnum):
+    JOB_REQUESTED = "JobRequested"
+    JOB_WAITING = "JobWaiting"
+    JOB_DUE = "JobDue"
+    JOB_STARTED = "JobStarted"
+    JOB_RAN = "JobRan"
+    JOB_SUCCEEDED = "JobSucceeded"
+    JOB_FAILED = "JobFailed"
+    JOB_SKIPPED = "JobSkipped"
+    JOB_RETRYING = "JobRetrying"
+    JOB_TERMINATING = "JobTerminating"
+    JOB_SLOW = "JobSlow"
+    JOB_LATE = "JobLate"
+    JOB_HELD = "JobHeld"
+    JOB_RELEASED = "JobReleased"
+    JOB_BROKEN = "JobBroken"
+    JOB_CREATED = "JobCreated"
+    JOB_CHANGED = "JobChanged"
+    JOB_DELETED = "JobDeleted"
+    MACHINE_ONLINE = "MachineOnline"
+    MACHINE_OFFLINE = "MachineOffline"
+    MACHINE_SILENT = "MachineSilent"
+    EXECUTOR_SWITCHED = "ExecutorSwitched"
+    SERVICE_SWITCHED = "ServiceSwitched"
+    SCHEDULER_PAUSED = "SchedulerPaused"
+    SCHEDULER_RESUMED = "SchedulerResumed"
+    SCHEDULER_RESET = "SchedulerReset"
+    SCHEDULER_RETURNED = "SchedulerReturned"
+    SCHEDULER_SILENT = "SchedulerSilent"
+    CLOCK_JUMPED = "ClockJumped"
+    DELIVERY_FAILED = "DeliveryFailed"
+    CONFIGURATION_CHANGED = "ConfigurationChanged"
+    SECRET_CHANGED = "SecretChanged"
+    USER_CHANGED = "UserChanged"
+    TOKEN_CHANGED = "TokenChanged"
+
+
+@cache
+def routing_key(event: str, machine: str | None) -> str:
+    """`JobDue` on `SCHED.1` goes out as `job.due.sched-1`."""
+    words = [word.lower() for word in re.findall("[A-Z][a-z]+", event)]
+    if machine:
+        words.append(machine.lower().replace(".", "-"))
+    return ".".join(words)
+
+
+def cloud_event(installation: UUID, uid: UUID, event: str, at: datetime, data: dict[str, Any]) -> dict[str, Any]:
+    """The CloudEvents 1.0 form of an event."""
+    return {
+        "specversion": "1.0",
+        "id": str(uid),
+        "source": f"urn:qjs:{installation}",
+        "type": f"qjs.{event}",
+        "time": at.isoformat(timespec="microseconds"),
+        "datacontenttype": "application/json",
+        "data": data,
+    }

@@ -1,0 +1,114 @@
+"""The definition of a job."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from qjs_contracts.fields import Duration, MachineName, Many, Name, Strict, UsuallyOne, VariableName, problem_at
+from qjs_contracts.machines import ANY_MACHINE
+from qjs_contracts.quiet_hours import QuietHours
+from qjs_contracts.recipients import Recipients
+from qjs_contracts.schedules import Bounded, Schedule
+from qjs_contracts.statuses import HoldReason
+from qjs_contracts.steps import Environment, Step
+
+
+class Notify(Strict):
+    """Who hears about a job."""
+
+    lan: Many[Name] = Field([], description="Users who get LAN mail about each run and each alert.")
+    on_run: Recipients = Field([], description="Mailed when a run succeeds or fails.")
+    on_error: Recipients = Field([], description="Mailed when a run fails or has not started, and on recovery.")
+    on_slow: Recipients = Field([], description="Mailed when a run passes `slow_after`.")
+
+
+class Report(Strict):
+    """Mails the output of each successful run. The run is RAN until the mail has gone."""
+
+    to: Recipients = Field(min_length=1, description="Who gets it.")
+    subject: str | None = Field(None, max_length=200, description="In place of the job's name.")
+
+
+class Retries(Strict):
+    """Further attempts after a failure."""
+
+    count: int = Field(ge=0, le=100, description="How many.")
+    delay: Duration = Field(timedelta(seconds=5), description="The wait before the first.")
+    backoff: float = Field(2, ge=1, le=100, description="Each wait is this many times the one before.")
+    max_delay: Duration = Field(timedelta(hours=1), description="The waits stop growing here.")
+    restart: bool = Field(False, description="Begin again at the first step, not at the one that failed.")
+
+    def delays(self) -> list[float]:
+        first, longest = self.delay.total_seconds(), max(self.delay, self.max_delay).total_seconds()
+        return [min(first * self.backoff**retry, longest) for retry in range(self.count)]
+
+
+def _retries(given: Any) -> Any:
+    return given if isinstance(given, dict) else {"count": given}
+
+
+def _hold(given: Any) -> Any:
+    word = str(given).upper()
+    if word in ("TRUE", "YES", "ON"):
+        return HoldReason.INIT_SETUP
+    return None if word in ("FALSE", "NO", "OFF") else word
+
+
+class Job(Bounded):
+    """Work that runs on a machine."""
+
+    description: str = Field("", max_length=1000, description="One line on what the job does.")
+    group: Name | None = Field(None, description="A name to filter, hold and release jobs by.")
+    notes: str = Field("", max_length=100_000, description="Free text.")
+    machine: UsuallyOne[MachineName] = Field(
+        min_length=1, description="Where it runs: a name, a list in order of preference, or `any`."
+    )
+    active: bool = Field(True, description="An inactive job never falls due.")
+    hold: Annotated[HoldReason | None, BeforeValidator(_hold, json_schema_input_type=bool | HoldReason)] = Field(
+        None, exclude=True, description="Creates the job on hold. It has no effect on a job that exists."
+    )
+    renamed_from: Name | None = Field(None, exclude=True, description="The job's former name; its history comes along.")
+    schedule: UsuallyOne[Schedule] = Field([], description="One schedule or a list.")
+    quiet_hours: QuietHours = Field([], description="Weekly periods in which no run starts.")
+    missed: Literal["once", "skip", "all"] = Field("once", description="What becomes of times it could not start at.")
+    one_time: bool = Field(False, description="Holds the job (ONE-TIME) after each successful run.")
+    run_order: int = Field(50, ge=1, le=99, description="Among jobs due together, the lowest starts first.")
+    run_if_done: Many[Name] = Field([], description="Jobs that must have succeeded first.")
+    exclusive: Many[Name] = Field([], description="Groups of which only one job runs at a time, such as WORDMERGE.")
+    queue: Name | None = Field(None, description="A single-threaded queue: its jobs run one by one, oldest first.")
+    steps: Many[Step] = Field(min_length=1, max_length=1000, description="Run in order, until one fails.")
+    workdir: str | None = Field(None, description="The working folder. By default, the executor user's home.")
+    env: Environment = Field({}, description="Environment variables for every step.")
+    params: dict[VariableName, str] = Field({}, description="Parameters and their defaults, used as ${param:NAME}.")
+    max_minutes: float | None = Field(None, gt=0, le=525_600, description="Ends a run that takes longer.")
+    retries: Annotated[Retries, BeforeValidator(_retries, json_schema_input_type=int | Retries)] | None = Field(
+        None, description="A number of further attempts, or their settings."
+    )
+    on_failure: Literal["hold", "continue"] = Field("hold", description="Whether an ERROR holds the job.")
+    slow_after: Duration = Field(timedelta(seconds=60), description="A run that takes longer is logged as slow.")
+    late_after: Duration = Field(timedelta(minutes=15), description="A run that waits longer raises an alert.")
+    notify: Notify = Field(Notify(), description="Who hears about it.")
+    report: Report | None = Field(None, description="Mails the output of each successful run.")
+    history: Literal["all", "notable"] = Field("all", description="`notable` drops uneventful scheduled runs.")
+    users: Many[Name] = Field([], description="Ordinary users who may see and request it.")
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if len(self.machine) > 1 and ANY_MACHINE in map(str.lower, self.machine):
+            raise problem_at("machine", f'"{ANY_MACHINE}" stands alone, not in a list')
+        names = [step.name.casefold() for step in self.steps if step.name]
+        if len(set(names)) < len(names):
+            raise problem_at("steps", "two steps have the same name")
+        if len(set(map(str.upper, self.params))) < len(self.params):
+            raise problem_at("params", "two parameters differ only in letter case")
+        return self
+
+    @property
+    def on_any_machine(self) -> bool:
+        return self.machine[0].lower() == ANY_MACHINE
+
+    @property
+    def shared_locks(self) -> list[str]:
+        groups = [f"group:{name.upper()}" for name in self.exclusive]
+        return list(dict.fromkeys([*groups, f"queue:{self.queue.upper()}"] if self.queue else groups))

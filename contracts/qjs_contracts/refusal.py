@@ -1,0 +1,38 @@
+"""Saying no to an input: where, what, and the way out."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+MOST_PROBLEMS = 20
+
+
+class Refused(Exception):
+    """The input was not accepted, and nothing was changed."""
+
+    def __init__(self, *problems: str) -> None:
+        shown = list(problems[:MOST_PROBLEMS])
+        if len(problems) > MOST_PROBLEMS:
+            shown.append("... and more.")
+        super().__init__("\n".join(shown))
+
+
+class Unknown(Refused):
+    """The input names something that does not exist."""
+
+    def __init__(self, kind: str, name: str, known: Iterable[str] = ()) -> None:
+        super().__init__(no_such(kind, name, known))
+
+
+class Forbidden(Refused):
+    """The caller's role does not allow this."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, with a leading space; empty when none is near."""
+    by_key = {word.casefold(): word for word in known}
+    near = get_close_matches(name.casefold(), by_key, n=1)
+    return f' Did you mean "{by_key[near[0]]}"?' if near else ""
+
+
+def no_such(kind: str, name: str, known: Iterable[str] = ()) -> str:
+    return f'no {kind} is called "{name}".{did_you_mean(name, known)}'

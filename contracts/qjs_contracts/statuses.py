@@ -1,0 +1,87 @@
+"""The words for where a run, a job and an executor stand."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    WAITING = "WAITING"
+    DUE = "DUE"
+    SPAWNED = "SPAWNED"
+    STARTED = "STARTED"
+    RUNNING = "RUNNING"
+    RAN = "RAN"
+    SUCCESS = "SUCCESS"
+    ERROR = "ERROR"
+    SKIPPED = "SKIPPED"
+
+
+UNSTARTED = (Status.WAITING, Status.DUE)
+ACTIVE = (Status.SPAWNED, Status.STARTED, Status.RUNNING)
+FINAL = (Status.SUCCESS, Status.ERROR, Status.SKIPPED)
+
+
+class Cause(StrEnum):
+    """Why a run is ERROR or SKIPPED."""
+
+    EXIT = "exit"
+    START = "start"
+    TIMEOUT = "timeout"
+    TERMINATED = "terminated"
+    LOST = "lost"
+    MAIL = "mail"
+    MISSED = "missed"
+    HELD = "held"
+    INACTIVE = "inactive"
+    DELETED = "deleted"
+    OVERLAP = "overlap"
+    DEPENDENCY = "dependency"
+
+
+class Origin(StrEnum):
+    """What brought a run about."""
+
+    SCHEDULE = "schedule"
+    STARTUP = "startup"
+    PARENTS = "parents"
+    REQUEST = "request"
+
+
+class WaitReason(StrEnum):
+    PAUSED = "paused"
+    DISABLED = "disabled"
+    QUIET = "quiet"
+    PARENT = "parent"
+    MACHINE = "machine"
+    OVERLAP = "overlap"
+    LOCK = "lock"
+    RETRY = "retry"
+
+
+class HoldReason(StrEnum):
+    INIT_SETUP = "INIT-SETUP"
+    MAN_USER = "MAN-USER"
+    ERROR = "ERROR"
+    ERROR_ONRE = "ERROR-ONRE"
+    ONE_TIME = "ONE-TIME"
+
+
+class Switched(StrEnum):
+    """What a person has done to the scheduler, a service or an executor."""
+
+    PAUSED = "paused"
+    DISABLED = "disabled"
+    ENDED = "ended"
+    KILLED = "killed"
+
+
+class Role(StrEnum):
+    """Each role may do all that the ones before it may."""
+
+    USER = "user"
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    ADMIN = "admin"
+
+    def covers(self, other: "Role") -> bool:
+        order = list(Role)
+        return order.index(self) >= order.index(other)

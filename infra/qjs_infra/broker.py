@@ -1,0 +1,110 @@
+"""RabbitMQ. It only carries news, so a service starts, and does its work, whether or not it answers."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import Any, cast
+
+import aiormq
+from aio_pika.abc import AbstractChannel, AbstractRobustConnection
+from aiormq import spec
+from faststream import AckPolicy
+from faststream.rabbit import Channel, ExchangeType, RabbitBroker, RabbitExchange, RabbitQueue
+
+from qjs_contracts.events import CONTENT_TYPE, EXCHANGE
+from qjs_infra.logs import log
+
+EVENTS = RabbitExchange(EXCHANGE, type=ExchangeType.TOPIC, durable=True)
+CONFIRM_SECONDS = 5
+
+
+async def _unread(_: Any) -> None:
+    return None
+
+
+class Broker:
+    def __init__(self, url: str, name: str) -> None:
+        self._name = name
+        self._faststream = RabbitBroker(
+            url,
+            timeout=5,
+            reconnect_interval=1,
+            graceful_timeout=1,
+            logger=None,
+            apply_types=False,
+        )
+        self._connection: AbstractRobustConnection | None = None
+        self._channel: AbstractChannel | None = None
+
+    @property
+    def connected(self) -> bool:
+        return self._connection is not None and self._connection.connected.is_set()
+
+    def wake_on(self, routing_key: str, handler: Callable[[], Awaitable[None]]) -> None:
+        """Call `handler` when an event with this key goes out. The database says what there is to do.
+
+        The queue is this process's own and holds one message, so a burst of events comes as a few wake-ups. The
+        body is never read, so a garbled one does no harm.
+        """
+        queue = RabbitQueue(
+            f"qjs.{self._name}.{secrets.token_hex(6)}",
+            durable=False,
+            exclusive=True,
+            routing_key=routing_key,
+            arguments={"x-max-length": 1},
+        )
+
+        @self._faststream.subscriber(
+            queue, EVENTS, channel=Channel(prefetch_count=1), ack_policy=AckPolicy.ACK, decoder=_unread, no_reply=True
+        )
+        async def on_event(_: None) -> None:
+            await handler()
+
+    async def connect(self, on_connected: Callable[[], None]) -> None:
+        """Keep trying until the broker answers. From then on the client reconnects by itself."""
+        complained = False
+        while self._connection is None:
+            try:
+                connection = await self._faststream.connect()
+                await self._faststream.declare_exchange(EVENTS)
+                await self._faststream.start()
+                self._connection = connection
+            except Exception as error:
+                if not complained:
+                    log.warning("the broker does not answer yet", error=type(error).__name__)
+                complained = True
+                await self.close()
+                await asyncio.sleep(0.5)
+        self._connection.reconnect_callbacks.add(lambda *_: on_connected())
+        on_connected()
+
+    async def publish(self, messages: Sequence[tuple[str, str, bytes]]) -> None:
+        """Send each (routing key, id, body) in order, and return once the broker has confirmed them all."""
+        if self._connection is None or not self.connected:
+            raise ConnectionError("the broker does not answer")
+        async with asyncio.timeout(CONFIRM_SECONDS):
+            if self._channel is None:
+                self._channel = await self._connection.channel()
+            channel = cast(aiormq.Channel, await self._channel.get_underlay_channel())
+            answers = await asyncio.gather(
+                *(
+                    channel.basic_publish(
+                        body,
+                        exchange=EXCHANGE,
+                        routing_key=key,
+                        properties=spec.Basic.Properties(content_type=CONTENT_TYPE, delivery_mode=2, message_id=uid),
+                        wait=False,
+                    )
+                    for key, uid, body in messages
+                ),
+                return_exceptions=True,
+            )
+        for answer in answers:
+            if isinstance(answer, BaseException):
+                raise ConnectionError(f"the broker did not confirm an event: {type(answer).__name__}")
+
+    async def close(self) -> None:
+        with suppress(Exception):
+            async with asyncio.timeout(3):
+                await self._faststream.stop()

@@ -1,0 +1,132 @@
+"""Connections to PostgreSQL, and running SQL on them."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+import asyncpg
+from pydantic_core import from_json, to_json
+from sqlalchemy import Row, TextClause, text
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+
+Record = Row[*tuple[Any, ...]]
+
+DATABASE_ERRORS = (OSError, DBAPIError, PoolTimeout, asyncpg.PostgresError, asyncpg.InterfaceError)
+
+# A process that freezes inside a transaction must not keep the others from their turn.
+_SESSION = {"idle_in_transaction_session_timeout": "10s", "jit": "off", "timezone": "UTC"}
+
+# The queue tables swing from empty to thousands of rows and back faster than their statistics follow, so the
+# services' statements are planned once, and on their indexes.
+BY_INDEX = {
+    "plan_cache_mode": "force_generic_plan",
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+}
+
+
+def as_json(value: Any) -> str:
+    return to_json(value).decode()
+
+
+def session_name(service: str) -> str:
+    """The application_name of this process's connections, by which others can see that it is still there."""
+    return f"qjs {service} {os.getpid()}@{socket.gethostname()}"[:63]
+
+
+@dataclass(frozen=True)
+class Database:
+    url: str = field(repr=False)
+    service: str
+    session: Mapping[str, str] = field(default_factory=dict)
+    patience: float = 60
+
+    async def connect(self) -> "asyncpg.Connection[Any]":
+        settings = {**_SESSION, **self.session, "application_name": session_name(self.service)}
+        return await asyncpg.connect(self.url, server_settings=settings, timeout=5, command_timeout=self.patience)
+
+    def engine(self, *, check: bool = False) -> AsyncEngine:
+        """`check` tests each connection before use; a loop needs no such test, since it tries again."""
+        return create_async_engine(
+            "postgresql+asyncpg://",
+            async_creator=self.connect,
+            json_serializer=as_json,
+            json_deserializer=from_json,
+            pool_pre_ping=check,
+            pool_use_lifo=True,
+            hide_parameters=True,
+        )
+
+    async def listen(self, wakers: Mapping[str, Callable[[], None]]) -> None:
+        """Call a channel's waker on each notification, and on each reconnection, since some may have been missed."""
+        closed = asyncio.Event()
+        while True:
+            with suppress(*DATABASE_ERRORS):
+                connection = await self.connect()
+                try:
+                    closed.clear()
+                    connection.add_termination_listener(lambda _: closed.set())
+                    for channel, wake in wakers.items():
+                        await connection.add_listener(channel, lambda *news: wakers[news[2]]())
+                        wake()
+                    while not closed.is_set():
+                        with suppress(TimeoutError):
+                            await asyncio.wait_for(closed.wait(), 30)
+                        await connection.execute("SELECT 1", timeout=10)
+                finally:
+                    connection.terminate()
+            await asyncio.sleep(0.5)
+
+
+@cache
+def _statement(sql: str) -> TextClause:
+    return text(sql)
+
+
+async def fetch(db: AsyncConnection, sql: str, /, **params: Any) -> Sequence[Record]:
+    return (await db.execute(_statement(sql), params)).all()
+
+
+async def fetch_one(db: AsyncConnection, sql: str, /, **params: Any) -> Record | None:
+    return (await db.execute(_statement(sql), params)).first()
+
+
+async def fetch_value(db: AsyncConnection, sql: str, /, **params: Any) -> Any:
+    return (await db.execute(_statement(sql), params)).scalar()
+
+
+async def fetch_column(db: AsyncConnection, sql: str, /, **params: Any) -> list[Any]:
+    return list((await db.execute(_statement(sql), params)).scalars())
+
+
+async def execute(db: AsyncConnection, sql: str, /, **params: Any) -> int:
+    return (await db.execute(_statement(sql), params)).rowcount
+
+
+async def database_time(db: AsyncConnection) -> datetime:
+    now: datetime = await fetch_value(db, "SELECT qjs_now()")
+    return now
+
+
+@asynccontextmanager
+async def turn(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
+    """A transaction in which no tick, hold, release or change of definitions runs beside this one."""
+    async with engine.begin() as db:
+        await execute(db, "SELECT qjs_take_turn()")
+        yield db
+
+
+def describe(error: BaseException) -> str:
+    """An error in one line, without the statement that met it."""
+    cause = getattr(error, "orig", None) or error
+    return str(cause).partition("\n")[0] or type(cause).__name__

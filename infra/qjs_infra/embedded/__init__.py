@@ -1,0 +1,1 @@
+"""PostgreSQL and RabbitMQ, installed and run by qjs itself."""

@@ -1,0 +1,290 @@
+"""The first format."""
+
+import sqlalchemy as sa
+from alembic import op
+from sqlalchemy.dialects import postgresql
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "alert",
+        sa.Column("topic", sa.Text(), nullable=False),
+        sa.Column("since", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("seen", sa.Integer(), nullable=False),
+        sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("told", sa.Integer(), nullable=False),
+        sa.Column("told_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("topic"),
+    )
+    op.create_table(
+        "delivery",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("uid", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=True),
+        sa.Column("recipient", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), server_default=sa.text("'pending'"), nullable=False),
+        sa.Column("tries", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("answer", sa.Text(), nullable=True),
+        sa.Column("made_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("next_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("sent_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("delivery_pending", "delivery", ["next_at", "id"], postgresql_where=sa.text("status = 'pending'"))
+    op.create_index("delivery_run", "delivery", ["run_id"])
+    op.create_index("delivery_sent", "delivery", ["sent_at"], postgresql_where=sa.text("sent_at IS NOT NULL"))
+    op.create_table(
+        "event",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("uid", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), nullable=False),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("job_id", sa.BigInteger(), nullable=True),
+        sa.Column("run_id", sa.BigInteger(), nullable=True),
+        sa.Column("machine", sa.Text(), nullable=True),
+        sa.Column("actor", sa.Text(), nullable=True),
+        sa.Column("data", postgresql.JSONB(), nullable=False),
+        sa.Column("urgent", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("unpublished", sa.Boolean(), server_default=sa.text("true"), nullable=False),
+        sa.Column("unnoticed", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("event_audit", "event", ["id"], postgresql_where=sa.text("actor IS NOT NULL"))
+    op.create_index("event_job", "event", ["job_id", "id"], postgresql_where=sa.text("run_id IS NULL"))
+    op.create_index("event_run", "event", ["run_id"], postgresql_where=sa.text("run_id IS NOT NULL"))
+    op.create_index("event_unnoticed", "event", ["id"], postgresql_where=sa.text("unnoticed"))
+    op.create_index("event_unpublished", "event", ["urgent", "id"], postgresql_where=sa.text("unpublished"))
+    op.create_table(
+        "job",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("revision_id", sa.BigInteger(), nullable=False),
+        sa.Column("run_order", sa.SmallInteger(), nullable=False),
+        sa.Column("active", sa.Boolean(), nullable=False),
+        sa.Column("active_since", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("at_startup", sa.Boolean(), nullable=False),
+        sa.Column("notable_only", sa.Boolean(), nullable=False),
+        sa.Column("next_run", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("unfired_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("hold_reason", sa.Text(), nullable=True),
+        sa.Column("hold_by", sa.Text(), nullable=True),
+        sa.Column("hold_since", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("released_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("failing", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("deleted_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("job_at_startup", "job", ["id"], postgresql_where=sa.text("at_startup"))
+    op.create_index("job_ever_called", "job", ["key"])
+    op.create_index("job_key", "job", ["key"], unique=True, postgresql_where=sa.text("deleted_at IS NULL"))
+    op.create_index(
+        "job_next", "job", ["next_run", "run_order", "id"], postgresql_where=sa.text("next_run IS NOT NULL")
+    )
+    op.create_index("job_notable_only", "job", ["id"], postgresql_where=sa.text("notable_only"))
+    op.create_table(
+        "lan_mail",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("user_key", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=True),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("sent_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("read_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("lan_mail_inbox", "lan_mail", ["user_key", "id"])
+    op.create_table(
+        "lock",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_index("lock_run", "lock", ["run_id"])
+    op.create_table(
+        "machine",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("online_since", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_table(
+        "output",
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.Column("attempt", sa.SmallInteger(), nullable=False),
+        sa.Column("start", sa.BigInteger(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("past_cap", sa.Boolean(), nullable=False),
+        sa.Column("deflated", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "attempt", "start"),
+    )
+    op.create_table(
+        "person",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("added_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_table(
+        "process",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("service", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("machine", sa.Text(), nullable=True),
+        sa.Column("slots", sa.Integer(), nullable=True),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("pid", sa.Integer(), nullable=False),
+        sa.Column("metrics_url", sa.Text(), nullable=False),
+        sa.Column("lease", sa.Interval(), nullable=False),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("renewed_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("process_alive", "process", ["service"], postgresql_where=sa.text("ended_at IS NULL"))
+    op.create_table(
+        "run",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("job_id", sa.BigInteger(), nullable=False),
+        sa.Column("revision_id", sa.BigInteger(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("scheduled", sa.Boolean(), nullable=True),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("queued_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("run_order", sa.SmallInteger(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("attempt", sa.SmallInteger(), server_default=sa.text("1"), nullable=False),
+        sa.Column("machine", sa.Text(), nullable=False),
+        sa.Column("asked_by", sa.Text(), nullable=True),
+        sa.Column("request", postgresql.JSONB(), nullable=True),
+        sa.Column("cause", sa.Text(), nullable=True),
+        sa.Column("detail", sa.Text(), nullable=True),
+        sa.Column("wait_reason", sa.Text(), nullable=True),
+        sa.Column("wait_key", sa.Text(), nullable=True),
+        sa.Column("check_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("retry_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("start_by", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("alert_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("executor_id", sa.BigInteger(), nullable=True),
+        sa.Column("slot", sa.Integer(), nullable=True),
+        sa.Column("pid", sa.Integer(), nullable=True),
+        sa.Column("stop_by", sa.Text(), nullable=True),
+        sa.Column("claimed_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("exit_code", sa.Integer(), nullable=True),
+        sa.Column("error", postgresql.JSONB(), nullable=True),
+        sa.Column("steps", postgresql.JSONB(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        "run_active", "run", ["executor_id"], postgresql_where=sa.text("status IN ('SPAWNED', 'STARTED', 'RUNNING')")
+    )
+    op.create_index(
+        "run_due", "run", ["machine", "queued_at", "run_order", "id"], postgresql_where=sa.text("status = 'DUE'")
+    )
+    op.create_index(
+        "run_ended", "run", ["job_id", "due_at"], postgresql_where=sa.text("status IN ('RAN', 'SUCCESS', 'ERROR')")
+    )
+    op.create_index("run_occurrence", "run", ["job_id", "due_at", "scheduled"], unique=True)
+    op.create_index("run_waiting_job", "run", ["job_id", "wait_reason"], postgresql_where=sa.text("status = 'WAITING'"))
+    op.create_index(
+        "run_waiting_key",
+        "run",
+        ["wait_key", "queued_at", "run_order", "id"],
+        postgresql_where=sa.text("status = 'WAITING' AND wait_key IS NOT NULL"),
+    )
+    op.create_index(
+        "run_waiting_time", "run", ["check_at"], postgresql_where=sa.text("status = 'WAITING' AND check_at IS NOT NULL")
+    )
+    op.create_table(
+        "scheduler",
+        sa.Column("installation", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), nullable=False),
+        sa.Column("routines", sa.Text(), nullable=False),
+        sa.Column("configuration", postgresql.JSONB(), nullable=False),
+        sa.Column("ticked_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("gap_from", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("gap_to", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("gap_after_run", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("installation"),
+    )
+    op.create_table(
+        "secret",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("sealed", sa.Text(), nullable=False),
+        sa.Column("set_by", sa.Text(), nullable=False),
+        sa.Column("set_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "switch",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("since", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "wake",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "dependency",
+        sa.Column("child_id", sa.BigInteger(), nullable=False),
+        sa.Column("parent_id", sa.BigInteger(), nullable=False),
+        sa.Column("triggers", sa.Boolean(), nullable=False),
+        sa.Column("fresh", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["child_id"],
+            ["job.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["parent_id"],
+            ["job.id"],
+        ),
+        sa.PrimaryKeyConstraint("child_id", "parent_id"),
+    )
+    op.create_index("dependency_parent", "dependency", ["parent_id"])
+    op.create_table(
+        "revision",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("job_id", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("made_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("definition", postgresql.JSONB(), nullable=False),
+        sa.Column("machine", sa.Text(), nullable=False),
+        sa.Column("secrets", postgresql.ARRAY(sa.Text()), nullable=False),
+        sa.Column("retry_delays", postgresql.ARRAY(sa.Double()), nullable=False),
+        sa.Column("slow_after", sa.Interval(), nullable=False),
+        sa.Column("late_after", sa.Interval(), nullable=False),
+        sa.Column("notifies", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["job_id"],
+            ["job.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("revision_number", "revision", ["job_id", "number"], unique=True)
+    op.create_table(
+        "token",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("person_key", sa.Text(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("issued_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("revoked_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["person_key"], ["person.key"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("token_digest", "token", ["digest"], unique=True)

@@ -1,0 +1,73 @@
+"""Reading a run's output."""
+
+import zlib
+from dataclasses import dataclass
+
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from qjs_contracts.masking import Masker
+from qjs_infra.database import fetch
+
+PAGE_CHUNKS = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    attempt: int = 1
+    offset: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    data: bytes
+    next: Place
+
+
+async def read_output(db: AsyncConnection, run: int, place: Place, masker: Masker) -> Page:
+    """A few megabytes at most, from `place` on. A cut, and the start of a further attempt, are stated in the text."""
+    chunks = await fetch(
+        db,
+        """SELECT attempt, start, deflated FROM output
+           WHERE run_id = :run AND (attempt, start + size) > (:attempt, :offset) AND attempt >= :attempt
+           ORDER BY attempt, start LIMIT :most""",
+        run=run,
+        attempt=place.attempt,
+        offset=place.offset,
+        most=PAGE_CHUNKS,
+    )
+    pieces = []
+    for chunk in chunks:
+        if chunk.attempt > place.attempt:
+            pieces.append(f"[qjs: attempt {chunk.attempt}]\n".encode())
+            place = Place(chunk.attempt)
+        if chunk.start > place.offset:
+            pieces.append(f"\n[qjs: {chunk.start - place.offset:,} bytes of output were cut here]\n".encode())
+        data = zlib.decompress(chunk.deflated)
+        pieces.append(data[max(place.offset - chunk.start, 0) :])
+        place = Place(chunk.attempt, chunk.start + len(data))
+    return Page(masker.feed(b"".join(pieces)) + masker.flush(), place)
+
+
+async def place_before_end(db: AsyncConnection, run: int, size: int) -> Place:
+    """Where the last `size` bytes of the last attempt begin."""
+    last = await fetch(
+        db,
+        """SELECT attempt, start + size AS stop FROM output
+           WHERE run_id = :run ORDER BY attempt DESC, start DESC LIMIT 1""",
+        run=run,
+    )
+    return Place(last[0].attempt, max(last[0].stop - size, 0)) if last else Place()
+
+
+async def output_text(db: AsyncConnection, run: int, size: int, masker: Masker) -> str:
+    """The end of the output as text that can be stored and mailed, with a note when there was more."""
+    start = place = await place_before_end(db, run, size)
+    pieces = []
+    while (page := await read_output(db, run, place, Masker([]))).data:
+        pieces.append(page.data)
+        place = page.next
+    text = masker.text(b"".join(pieces).decode(errors="replace")).replace("\0", "\N{REPLACEMENT CHARACTER}")
+    if not start.offset:
+        return text
+    # The first line is cut short, and may begin in the middle of a secret.
+    return "[qjs: earlier output is left out]\n" + (text.partition("\n")[2] or text)

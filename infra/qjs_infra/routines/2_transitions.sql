@@ -1,0 +1,165 @@
+-- The transitions of a run that more than one service makes. All but a plain success need the turn.
+
+-- DUE -> WAITING, to pass the gate again.
+CREATE OR REPLACE FUNCTION qjs_recall(runs bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    WITH recalled AS (
+        UPDATE run SET status = 'WAITING', check_at = 'epoch', start_by = NULL
+        WHERE id = ANY (runs) AND status || '' = 'DUE'
+        RETURNING id
+    )
+    SELECT array_agg(id) INTO runs FROM recalled;
+    PERFORM qjs_unlock(runs);
+    NOTIFY qjs_tick;
+END $$;
+
+-- WAITING or DUE -> SKIPPED. A run that waits for another attempt has failed already, and ends as ERROR.
+CREATE OR REPLACE FUNCTION qjs_skip(runs bigint[], of_cause text, because text, by_actor text DEFAULT NULL)
+RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    keys text[];
+    failed bigint[];
+BEGIN
+    WITH before AS (
+        SELECT id, wait_key FROM run WHERE id = ANY (runs) AND status || '' IN ('WAITING', 'DUE') FOR UPDATE
+    ), skipped AS (
+        UPDATE run
+        SET status = CASE WHEN attempt > 1 THEN 'ERROR' ELSE 'SKIPPED' END,
+            cause = CASE WHEN attempt > 1 THEN error ->> 'cause' ELSE of_cause END,
+            detail = CASE WHEN attempt > 1 THEN error ->> 'description' || '; it was not tried again: ' ELSE '' END
+                     || coalesce(because, detail, 'a later time took its place'),
+            attempt = greatest(attempt - 1, 1), finished_at = qjs_now(), wait_reason = NULL, wait_key = NULL
+        FROM before
+        WHERE run.id = before.id
+        RETURNING run.id, run.job_id, run.status, run.origin, before.wait_key
+    ), stale AS (
+        UPDATE dependency SET fresh = false
+        WHERE fresh AND of_cause <> 'overlap' AND parent_id IN (SELECT job_id FROM skipped WHERE origin <> 'request')
+    )
+    SELECT array_agg(id ORDER BY id) FILTER (WHERE status = 'SKIPPED'), array_agg(id) FILTER (WHERE status = 'ERROR'),
+           array_agg(DISTINCT 'job:' || job_id) || array_agg(DISTINCT wait_key) FILTER (WHERE wait_key ~ '^(group|queue):')
+    INTO runs, failed, keys
+    FROM skipped;
+    IF keys IS NOT NULL THEN
+        PERFORM qjs_unlock(runs || failed), qjs_wake(keys), qjs_record(runs, NULL, by_actor), qjs_conclude(failed);
+    END IF;
+    RETURN coalesce(runs || failed, '{}');
+END $$;
+
+-- The runs of a job that have not started. A DUE run always holds its job's lock.
+CREATE OR REPLACE FUNCTION qjs_unstarted(of_job bigint) RETURNS SETOF run LANGUAGE sql STABLE AS $$
+    SELECT * FROM run WHERE job_id = of_job AND status = 'WAITING'
+    UNION ALL
+    SELECT * FROM run WHERE id = (SELECT run_id FROM lock WHERE name = 'job:' || of_job) AND status || '' = 'DUE'
+$$;
+
+-- Hold a job, and skip the runs of it that have not started and that no operator asked for.
+-- A hold that is there already stays, unless it is ONE-TIME, which an ordinary user's request would pass.
+CREATE OR REPLACE FUNCTION qjs_hold(
+    of_job bigint, reason text, by_actor text, because text DEFAULT NULL, after_run bigint DEFAULT NULL
+) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE job SET hold_reason = reason, hold_by = coalesce(by_actor, 'scheduler'), hold_since = qjs_now()
+    WHERE id = of_job AND deleted_at IS NULL AND (hold_reason IS NULL OR hold_reason = 'ONE-TIME' AND reason <> 'ONE-TIME');
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    PERFORM qjs_log('JobHeld', of_job, (SELECT machine FROM run WHERE id = after_run), by_actor,
+                    jsonb_build_object('reason', reason, 'detail', because, 'run', after_run), false);
+    PERFORM qjs_skip(array_agg(id), 'held', 'the job was put on hold (' || reason || ')')
+    FROM qjs_unstarted(of_job)
+    WHERE origin <> 'request' OR NOT (request @> '{"operator": true}' OR reason = 'ONE-TIME');
+    RETURN true;
+END $$;
+
+-- What follows once these runs are RAN, SUCCESS or ERROR: their events, and their jobs' holds.
+CREATE OR REPLACE FUNCTION qjs_conclude(runs bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    ended record;
+BEGIN
+    PERFORM qjs_record(runs);
+    FOR ended IN
+        SELECT run.id, run.job_id, run.status, run.cause, run.detail, revision.definition
+        FROM unnest(runs) given (id)
+        JOIN run ON run.id = given.id
+        JOIN job ON job.id = run.job_id
+        JOIN revision ON revision.id = run.revision_id
+        WHERE run.status || '' = 'ERROR' OR job.failing OR revision.definition ? 'one_time'
+    LOOP
+        IF ended.status <> 'RAN' THEN
+            UPDATE job SET failing = (ended.status = 'ERROR') WHERE id = ended.job_id;
+        END IF;
+        IF ended.status <> 'ERROR' THEN
+            PERFORM qjs_hold(ended.job_id, 'ONE-TIME', NULL, NULL, ended.id) WHERE ended.definition ? 'one_time';
+        ELSIF NOT ended.definition @> '{"on_failure": "continue"}' THEN
+            PERFORM qjs_hold(
+                ended.job_id, CASE ended.cause WHEN 'lost' THEN 'ERROR-ONRE' ELSE 'ERROR' END, NULL, ended.detail,
+                ended.id);
+        END IF;
+    END LOOP;
+END $$;
+
+-- SPAWNED, STARTED or RUNNING -> RAN, SUCCESS, ERROR, or WAITING for another attempt.
+-- A result changes nothing unless its run is still in that attempt, on that executor.
+CREATE OR REPLACE FUNCTION qjs_finish(executor bigint, results jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    at_time timestamptz := qjs_now();
+    ended bigint[];
+    retried bigint[];
+    parents bigint[];
+BEGIN
+    IF results @? '$[*] ? (@.cause != null || @.needs_turn == true)' THEN
+        PERFORM qjs_take_turn();
+    END IF;
+
+    WITH result AS MATERIALIZED (
+        SELECT * FROM jsonb_to_recordset(results) AS result (
+            run bigint, attempt int, cause text, error jsonb, exit_code int, pid int, steps jsonb,
+            started float8, finished float8)
+    ), outcome AS (
+        SELECT result.*, revision.definition ? 'report' AS mails, revision.late_after,
+               CASE WHEN result.cause <> 'terminated' AND run.stop_by IS NULL
+                    THEN at_time + revision.retry_delays[run.attempt] * interval '1 second' END AS retry_at
+        FROM result
+        JOIN run ON run.id = result.run
+        JOIN revision ON revision.id = run.revision_id
+    ), changed AS (
+        UPDATE run
+        SET status = CASE WHEN outcome.retry_at IS NOT NULL THEN 'WAITING' WHEN outcome.cause IS NOT NULL THEN 'ERROR'
+                          WHEN outcome.mails THEN 'RAN' ELSE 'SUCCESS' END,
+            attempt = run.attempt + (outcome.retry_at IS NOT NULL)::int,
+            cause = CASE WHEN outcome.retry_at IS NULL THEN outcome.cause END,
+            wait_reason = CASE WHEN outcome.retry_at IS NOT NULL THEN 'retry' END,
+            retry_at = outcome.retry_at, check_at = outcome.retry_at, alert_at = outcome.retry_at + outcome.late_after,
+            error = outcome.error || jsonb_build_object('cause', outcome.cause),
+            detail = outcome.error ->> 'description', exit_code = outcome.exit_code,
+            pid = coalesce(outcome.pid, run.pid), steps = coalesce(outcome.steps, run.steps),
+            started_at = coalesce(run.started_at, to_timestamp(outcome.started), run.claimed_at),
+            finished_at = CASE WHEN outcome.retry_at IS NULL THEN coalesce(to_timestamp(outcome.finished), at_time) END
+        FROM outcome
+        -- The `|| ''` and `+ 0` keep the planner on the primary key.
+        WHERE run.id = outcome.run AND run.attempt = outcome.attempt AND run.executor_id + 0 = executor
+          AND run.status || '' IN ('SPAWNED', 'STARTED', 'RUNNING')
+        RETURNING run.id, run.job_id, run.status
+    )
+    SELECT array_agg(id) FILTER (WHERE status <> 'WAITING'), array_agg(id) FILTER (WHERE status = 'WAITING'),
+           array_agg(job_id) FILTER (WHERE EXISTS (SELECT FROM dependency WHERE parent_id = job_id))
+    INTO ended, retried, parents
+    FROM changed;
+
+    PERFORM qjs_unlock(ended || retried);
+    IF parents IS NOT NULL THEN
+        UPDATE dependency SET fresh = run.status IN ('RAN', 'SUCCESS')
+        FROM unnest(ended) given (id) JOIN run ON run.id = given.id
+        WHERE dependency.parent_id = run.job_id AND dependency.triggers;
+        PERFORM qjs_wake(array_agg('parent:' || parent)) FROM unnest(parents) parent;
+    END IF;
+    PERFORM qjs_conclude(ended);
+    IF retried IS NOT NULL THEN
+        PERFORM qjs_record(retried, 'JobRetrying');
+        PERFORM qjs_skip(array_agg(run.id), 'held', 'the job is on hold, inactive or deleted')
+        FROM unnest(retried) given (id) JOIN run ON run.id = given.id JOIN job ON job.id = run.job_id
+        WHERE job.deleted_at IS NOT NULL OR greatest(job.hold_since, job.active_since) > run.claimed_at;
+        NOTIFY qjs_tick;
+    END IF;
+END $$;

@@ -1,0 +1,117 @@
+-- All that an executor does to runs.
+
+-- DUE -> SPAWNED, for as many runs as there are free slots and the machine's cap allows.
+CREATE OR REPLACE FUNCTION qjs_claim(executor bigint, free_slots int[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    at_time timestamptz := qjs_now();
+    wanted int := cardinality(free_slots);
+    own_machine text;
+    cap int;
+    claimed bigint[];
+BEGIN
+    SELECT process.machine,
+           (SELECT configuration #>> ARRAY['machines', lower(process.machine), 'cap'] FROM scheduler LIMIT 1)
+    INTO own_machine, cap
+    FROM process
+    WHERE id = executor AND coalesce(ended_at, 'infinity') = 'infinity'
+      AND NOT EXISTS (SELECT FROM switch WHERE switch.name = lower(process.name));
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    IF cap IS NOT NULL THEN
+        PERFORM pg_advisory_xact_lock(7171002, hashtext(own_machine));
+        SELECT greatest(least(wanted, cap - count(*)), 0) INTO wanted
+        FROM run WHERE status IN ('SPAWNED', 'STARTED', 'RUNNING') AND machine = own_machine;
+    END IF;
+
+    WITH picked AS MATERIALIZED (
+        SELECT id, revision_id FROM run
+        WHERE status = 'DUE' AND machine = own_machine AND (start_by IS NULL OR start_by > at_time)
+        ORDER BY queued_at, run_order, id
+        LIMIT wanted
+        FOR NO KEY UPDATE SKIP LOCKED
+    ), numbered AS MATERIALIZED (
+        SELECT id, (SELECT slow_after FROM revision WHERE id = revision_id), row_number() OVER () AS place FROM picked
+    ), spawned AS (
+        UPDATE run
+        SET status = 'SPAWNED', executor_id = executor, slot = free_slots[place], claimed_at = at_time,
+            alert_at = at_time + slow_after, exit_code = NULL, error = NULL
+        FROM numbered
+        WHERE run.id = numbered.id
+        RETURNING run.id, place
+    )
+    SELECT array_agg(id ORDER BY place) INTO claimed FROM spawned;
+    IF claimed IS NOT NULL THEN
+        PERFORM qjs_record(claimed);
+    END IF;
+    RETURN claimed;
+END $$;
+
+-- SPAWNED -> STARTED -> RUNNING, with the steps and the output so far.
+CREATE OR REPLACE FUNCTION qjs_report(executor bigint, reports jsonb, chunks jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE run
+    SET status = CASE WHEN report.pid IS NULL THEN 'STARTED' ELSE 'RUNNING' END, pid = report.pid, steps = report.steps,
+        started_at = coalesce(run.started_at, to_timestamp(report.started))
+    FROM jsonb_to_recordset(reports) AS report (run bigint, attempt int, pid int, steps jsonb, started float8)
+    WHERE run.id = report.run AND run.attempt = report.attempt AND run.executor_id + 0 = executor
+      AND run.status || '' IN ('SPAWNED', 'STARTED', 'RUNNING');
+
+    IF chunks <> '[]' THEN
+        WITH chunk AS MATERIALIZED (
+            SELECT chunk.*
+            FROM jsonb_to_recordset(chunks) AS chunk (
+                run bigint, attempt int, start bigint, size int, past_cap boolean, keep_from bigint, deflated text)
+            JOIN run ON run.id = chunk.run AND run.executor_id + 0 = executor
+        ), dropped AS (
+            DELETE FROM output
+            USING (SELECT run, attempt, max(keep_from) AS keep_from FROM chunk WHERE past_cap GROUP BY 1, 2) tail
+            WHERE output.run_id = tail.run AND output.attempt = tail.attempt
+              AND output.past_cap AND output.start + output.size <= tail.keep_from
+        )
+        INSERT INTO output (run_id, attempt, start, size, past_cap, deflated)
+        SELECT run, attempt, start, size, past_cap, decode(deflated, 'base64') FROM chunk
+        ON CONFLICT DO NOTHING;
+    END IF;
+END $$;
+
+-- One round trip and one commit: report, finish, then claim. `held` lists the runs that the executor has in hand;
+-- when it is given, runs that an earlier claim granted, but whose answer never arrived, are handed over in its place.
+CREATE OR REPLACE FUNCTION qjs_exchange(
+    executor bigint, results jsonb, reports jsonb, chunks jsonb, free_slots int[], held bigint[]
+) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    claimed bigint[];
+BEGIN
+    IF results <> '[]' THEN
+        PERFORM qjs_finish(executor, results);
+    END IF;
+    IF reports <> '[]' OR chunks <> '[]' THEN
+        PERFORM qjs_report(executor, reports, chunks);
+    END IF;
+    IF held IS NOT NULL THEN
+        SELECT array_agg(id) INTO claimed FROM run
+        WHERE executor_id = executor AND status IN ('SPAWNED', 'STARTED', 'RUNNING') AND id <> ALL (held);
+    END IF;
+    IF claimed IS NULL AND free_slots <> '{}' THEN
+        claimed := qjs_claim(executor, free_slots);
+    END IF;
+    IF claimed IS NULL THEN
+        RETURN '[]';
+    END IF;
+    RETURN (
+        SELECT jsonb_agg(jsonb_build_object(
+            'run', run.id, 'attempt', run.attempt, 'slot', run.slot, 'name', job.name, 'due_at', run.due_at,
+            'now', extract(epoch FROM qjs_now()), 'job', revision.definition, 'request', run.request,
+            'earlier_steps', run.steps,
+            'needs_turn', job.failing OR revision.definition ? 'one_time'
+                          OR EXISTS (SELECT FROM dependency WHERE parent_id = run.job_id),
+            'secrets', CASE WHEN revision.secrets <> '{}'
+                THEN (SELECT jsonb_object_agg(name, sealed) FROM secret WHERE name = ANY (revision.secrets)) END
+        ) ORDER BY given.place)
+        FROM unnest(claimed) WITH ORDINALITY given (id, place)
+        JOIN run ON run.id = given.id
+        JOIN job ON job.id = run.job_id
+        JOIN revision ON revision.id = run.revision_id
+    );
+END $$;

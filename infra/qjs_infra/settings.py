@@ -1,0 +1,30 @@
+"""What a service reads from its environment."""
+
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from qjs_contracts.refusal import Refused
+
+
+class Environment(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="QJS_", env_ignore_empty=True)
+
+    database_url: SecretStr
+    broker_url: SecretStr
+    secret_key: SecretStr
+    token: SecretStr | None = None
+    lease_seconds: float = Field(30, ge=3, le=3600)
+    shutdown_seconds: float = Field(20, ge=0)
+    metrics_host: str = "127.0.0.1"
+    metrics_port: int = Field(0, ge=0, le=65535)
+
+
+def read_environment() -> Environment:
+    try:
+        return Environment()
+    except ValidationError as invalid:
+        problems = [
+            f"QJS_{str(error['loc'][0]).upper()}: {'not set' if error['type'] == 'missing' else error['msg']}."
+            for error in invalid.errors()
+        ]
+        raise Refused(*problems, "`qjs env` prints the settings of the installation to join.") from None

@@ -1,0 +1,1 @@
+"""HTTP routes: who may call which operation."""

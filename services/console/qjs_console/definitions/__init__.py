@@ -1,0 +1,1 @@
+"""Definitions as code: apply, export, rename and delete."""

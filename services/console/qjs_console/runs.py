@@ -1,0 +1,79 @@
+"""The history of runs."""
+
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from qjs_console.jobs import VISIBLE, only_for, unknown_job
+from qjs_console.people import Caller
+from qjs_console.views import RunView
+from qjs_contracts.refusal import Unknown
+from qjs_contracts.statuses import ACTIVE, Status
+from qjs_infra.database import Record, fetch, fetch_column, fetch_one
+
+_COLUMNS = """
+SELECT run.*, job.name AS job, coalesce(run.request -> 'params', '{}') AS params,
+       extract(epoch FROM run.finished_at - run.started_at)::float8 AS seconds,
+       (SELECT number FROM revision WHERE id = run.revision_id) AS revision,
+       (SELECT name FROM process WHERE id = run.executor_id) AS executor
+"""
+_WANTED = "(CAST(:status AS text) IS NULL OR run.status = :status)"
+
+
+def _view(row: Record) -> RunView:
+    fields = row._asdict()
+    # A step that was under way when its attempt was lost has no ending of its own.
+    fields["steps"] = [
+        step | {"status": Status.ERROR}
+        if step["status"] == Status.RUNNING and not (row.status in ACTIVE and step["attempt"] == row.attempt)
+        else step
+        for step in row.steps or []
+    ]
+    return RunView.model_validate(fields)
+
+
+async def find_run(db: AsyncConnection, caller: Caller, run_id: int) -> RunView:
+    row = await fetch_one(
+        db,
+        f"{_COLUMNS} FROM run JOIN job ON job.id = run.job_id WHERE run.id = :run AND {VISIBLE}",
+        run=run_id,
+        user=only_for(caller),
+    )
+    if row is None:
+        raise Unknown("run", str(run_id))
+    return _view(row)
+
+
+async def jobs_ever_called(db: AsyncConnection, caller: Caller, name: str) -> list[int]:
+    """Deleted jobs too, since their history stays."""
+    ids = await fetch_column(
+        db, f"SELECT id FROM job WHERE key = :key AND {VISIBLE}", key=name.casefold(), user=only_for(caller)
+    )
+    if not ids:
+        raise await unknown_job(db, caller, name)
+    return ids
+
+
+async def list_runs(
+    db: AsyncConnection, caller: Caller, job: str | None, status: Status | None, limit: int
+) -> list[RunView]:
+    """Newest first."""
+    if job is None:
+        rows = await fetch(
+            db,
+            f"""{_COLUMNS} FROM run JOIN job ON job.id = run.job_id WHERE {_WANTED} AND {VISIBLE}
+                ORDER BY run.id DESC LIMIT :limit""",
+            user=only_for(caller),
+            status=status,
+            limit=limit,
+        )
+    else:
+        rows = await fetch(
+            db,
+            f"""{_COLUMNS} FROM job, LATERAL (
+                    SELECT * FROM run WHERE job_id = job.id AND {_WANTED} ORDER BY due_at DESC LIMIT :limit
+                ) run
+                WHERE job.id = ANY (:jobs) ORDER BY run.due_at DESC, run.id DESC LIMIT :limit""",
+            jobs=await jobs_ever_called(db, caller, job),
+            status=status,
+            limit=limit,
+        )
+    return [_view(row) for row in rows]

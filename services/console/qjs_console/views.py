@@ -1,0 +1,210 @@
+"""What the API answers with."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer
+
+from qjs_contracts.statuses import Cause, HoldReason, Origin, Role, Status, WaitReason
+
+Instant = Annotated[datetime, PlainSerializer(lambda at: at.isoformat(timespec="microseconds"), return_type=str)]
+
+
+class View(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Done(View):
+    """What an action did, in sentences."""
+
+    messages: list[str]
+
+
+class Hold(View):
+    reason: HoldReason
+    by: str
+    since: Instant
+
+
+class JobView(View):
+    id: int
+    name: str
+    description: str
+    group: str | None
+    machine: str
+    active: bool
+    active_since: Instant
+    hold: Hold | None
+    schedule: str
+    next_run: Instant | None
+    last_status: Status | None
+    last_run: int | None
+    revision: int
+
+
+class RevisionView(View):
+    number: int
+    name: str
+    author: str
+    made_at: Instant
+    definition: dict[str, Any]
+
+
+class Change(View):
+    kind: str
+    name: str
+    change: str
+    schedule: str | None = None
+
+
+class Applied(View):
+    changes: list[Change]
+    unchanged: int
+    warnings: list[str]
+
+
+class StepView(View):
+    attempt: int
+    step: int
+    name: str
+    status: Status
+    started_at: Instant
+    seconds: float | None = None
+    exit_code: int | None = None
+
+
+class ErrorView(View):
+    description: str
+    step: int | None = None
+    program: str | None = None
+    line: int | None = None
+
+
+class RunView(View):
+    id: int
+    job: str
+    machine: str
+    status: Status
+    cause: Cause | None
+    wait_reason: WaitReason | None
+    detail: str | None
+    due_at: Instant
+    started_at: Instant | None
+    finished_at: Instant | None
+    seconds: float | None
+    exit_code: int | None
+    error: ErrorView | None
+    origin: Origin
+    asked_by: str | None
+    params: dict[str, str]
+    attempt: int
+    revision: int
+    executor: str | None
+    slot: int | None
+    pid: int | None
+    steps: list[StepView]
+
+
+class Requested(RunView):
+    messages: list[str]
+
+
+class Why(View):
+    job: str
+    reason: str
+    sentence: str
+    fix: str | None = None
+
+
+class EventView(View):
+    id: int
+    type: str
+    at: Instant
+    job: str | None
+    run: int | None
+    machine: str | None
+    by: str | None
+    data: dict[str, Any]
+
+
+class LanMail(View):
+    id: int
+    run: int | None
+    subject: str
+    body: str
+    sent_at: Instant
+    read_at: Instant | None
+
+
+class Delivery(View):
+    id: int
+    kind: str
+    run: int | None
+    recipient: str
+    subject: str
+    status: str
+    tries: int
+    answer: str | None
+    made_at: Instant
+    sent_at: Instant | None
+
+
+class Switch(View):
+    name: str
+    state: str
+    by: str
+    since: Instant
+
+
+class ProcessView(View):
+    name: str
+    host: str
+    pid: int
+    metrics_url: str
+    started_at: Instant
+    renewed_at: Instant
+    executor: str | None
+    machine: str | None
+    slots: int | None
+    running: int
+    state: str
+
+
+class StatusView(View):
+    now: Instant
+    zone: str
+    paused: bool
+    switches: list[Switch]
+    processes: list[ProcessView]
+
+
+class MachineView(View):
+    name: str
+    online: bool
+    slots: int
+    cap: int | None
+
+
+class Person(View):
+    name: str
+    role: Role
+    added_at: Instant
+
+
+class TokenView(View):
+    id: int
+    user: str
+    label: str
+    issued_at: Instant
+    revoked_at: Instant | None
+
+
+class IssuedToken(View):
+    id: int
+    token: str
+
+
+class SecretView(View):
+    name: str
+    set_by: str
+    set_at: Instant

@@ -1,0 +1,206 @@
+"""Why a job is, or is not, running: one sentence, and the command that would change it."""
+
+import shlex
+
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from qjs_console.jobs import FoundJob
+from qjs_console.views import Why
+from qjs_contracts.admission import Wait, World, choose_machine, job_lock
+from qjs_contracts.statuses import ACTIVE, HoldReason, Origin, Status, WaitReason
+from qjs_contracts.wall_clock import spoken
+from qjs_infra.database import Record, fetch, fetch_one, fetch_value
+from qjs_infra.parents import unmet_parents
+from qjs_infra.state import SCHEDULER, State, read_machines, read_state
+
+_START_DISPATCHER = "qjs serve dispatcher"
+
+# The run that holds the job's lock or, if none does, the one nearest to starting.
+_LIVE_RUN = """
+SELECT run.*, (SELECT renewed_at < qjs_now() - lease / 4 FROM process WHERE id = executor_id) AS silent
+FROM run WHERE id = coalesce(
+    (SELECT run_id FROM lock WHERE name = :lock),
+    (SELECT id FROM run WHERE job_id = :job AND status = 'WAITING'
+     ORDER BY wait_reason IS NOT DISTINCT FROM 'overlap', queued_at, id LIMIT 1))
+"""
+
+_LAST_RUN = """
+SELECT id, status, cause, detail, due_at FROM run WHERE job_id = :job AND (NOT :failed OR status = 'ERROR')
+ORDER BY due_at DESC LIMIT 1
+"""
+
+
+class _Inquiry:
+    def __init__(self, db: AsyncConnection, job: FoundJob, state: State, world: World) -> None:
+        self._db, self._job, self._state, self._world = db, job, state, world
+        self._name, self._zone = shlex.quote(job.name), state.configuration.zone_of(job.definition)
+
+    def _because(self, reason: str, sentence: str, fix: str | None = None) -> Why:
+        ending = "" if sentence.endswith((".", "?")) else "."
+        return Why(job=self._job.name, reason=reason, sentence=f"{self._job.name} {sentence}{ending}", fix=fix)
+
+    async def _no_dispatcher(self) -> bool:
+        return not await fetch_value(
+            self._db,
+            """SELECT count(*) FROM process
+               WHERE ended_at IS NULL AND service = 'dispatcher' AND renewed_at > qjs_now() - lease / 3""",
+        )
+
+    def _machine_fix(self, name: str) -> str:
+        machine = self._world.machines.get(name.lower())
+        if machine and machine.online and not machine.slots:
+            return f"qjs executor resume {machine.name}"
+        return f"qjs serve executor --machine {'NAME' if name.lower() == 'any' else name}"
+
+    async def answer(self) -> Why:
+        job = self._job
+        run = await fetch_one(self._db, _LIVE_RUN, job=job.id, lock=job_lock(job.id))
+        if run and run.status in ACTIVE:
+            return self._running(run)
+        if run and run.status == Status.DUE:
+            return await self._without_a_slot(run)
+        if run is None and (own := await self._stopped_itself()):
+            return own
+        if await self._no_dispatcher():
+            return self._because("dispatcher", "cannot start, because no dispatcher is running", _START_DISPATCHER)
+        return await self._waiting(run) if run else await self._not_due()
+
+    def _running(self, run: Record) -> Why:
+        since = f"run {run.id}, on {run.machine} since {spoken(run.started_at or run.claimed_at, self._zone)}"
+        if run.silent:
+            sentence = (
+                f"was running ({since}), but its executor has stopped answering; unless it returns, the run is lost"
+            )
+            return self._because("silent", sentence, self._machine_fix(run.machine))
+        if run.status == Status.STARTED:
+            sentence = f"stands between two steps ({since}), because its executor is paused"
+            return self._because("executor paused", sentence, f"qjs executor resume {run.machine}")
+        return self._because("running", f"is running now ({since})", f"qjs logs --follow {run.id}")
+
+    async def _without_a_slot(self, run: Record) -> Why:
+        machine = self._world.machines[run.machine.lower()]
+        if not (machine.responsive and machine.slots):
+            sentence = f"is due, but machine {machine.name} is offline or takes no work"
+            return self._because(WaitReason.MACHINE, sentence, self._machine_fix(machine.name))
+        busy = await fetch(
+            self._db,
+            """SELECT job.name FROM run JOIN job ON job.id = run.job_id
+               WHERE run.status IN ('SPAWNED', 'STARTED', 'RUNNING') AND run.machine = :machine ORDER BY run.id""",
+            machine=machine.name,
+        )
+        names = ", ".join(row.name for row in busy[:5]) + (", ..." if len(busy) > 5 else "")
+        limits = self._state.configuration.machine(machine.name)
+        if limits and limits.cap and len(busy) >= limits.cap:
+            sentence = f"is waiting for a slot, because {machine.name} is at its cap of {limits.cap} (running: {names})"
+            return self._because("cap", sentence, f"qjs apply FILE  # with a higher cap for {machine.name}")
+        if len(busy) < machine.slots:
+            return self._because("starting", f"is about to start on {machine.name} (run {run.id})")
+        sentence = f"is waiting for a slot, because every slot of {machine.name} is busy (running: {names})"
+        return self._because("slot", sentence, self._machine_fix(machine.name))
+
+    async def _waiting(self, run: Record) -> Why:
+        if run.wait_reason is None:
+            return self._because("starting", f"has just fallen due (run {run.id})")
+        detail, fix = run.detail, None
+        match run.wait_reason:
+            case WaitReason.PAUSED:
+                fix = "qjs resume"
+            case WaitReason.DISABLED:
+                fix = "qjs enable dispatcher"
+            case WaitReason.QUIET:
+                fix = f"qjs run {self._name} --ignore-quiet-hours"
+            case WaitReason.MACHINE:
+                fix = self._machine_fix(self._job.definition.machine[0])
+            case WaitReason.RETRY:
+                fix = f"qjs logs {run.id}"
+                again = spoken(run.retry_at or self._state.now, self._zone)
+                detail = f"it failed ({run.error['description']}) and attempt {run.attempt} is set for {again}"
+            case WaitReason.PARENT:
+                if parent := (await unmet_parents(self._db, [(self._job.id, run.due_at, run.origin)], self._zone))[0]:
+                    detail, fix = parent.sentence, await self._parent_fix(parent.job_id, parent.name)
+            case WaitReason.LOCK:
+                if holder := await fetch_one(
+                    self._db,
+                    """SELECT run.id, job.name FROM lock JOIN run ON run.id = run_id JOIN job ON job.id = run.job_id
+                       WHERE lock.name = :lock""",
+                    lock=run.wait_key,
+                ):
+                    detail = f"{holder.name} (run {holder.id}) has the {run.wait_key.replace(':', ' ')}"
+                    fix = f"qjs terminate {holder.id}  # only if it cannot be waited for"
+        return self._because(run.wait_reason, f"is waiting, because {detail}", fix)
+
+    async def _parent_fix(self, parent_id: int, name: str) -> str:
+        under_way = await fetch_value(
+            self._db,
+            """SELECT EXISTS (SELECT FROM lock WHERE name = :lock)
+                   OR EXISTS (SELECT FROM run WHERE job_id = :job AND status = 'WAITING')""",
+            job=parent_id,
+            lock=job_lock(parent_id),
+        )
+        return f"qjs {'why' if under_way else 'run'} {shlex.quote(name)}"
+
+    async def _stopped_itself(self) -> Why | None:
+        job = self._job
+        if not job.active:
+            return self._because("inactive", "is inactive", "qjs apply FILE  # with active: true")
+        if job.hold is None:
+            return None
+        sentence = f"is on hold ({job.hold.reason}, by {job.hold.by}, since {spoken(job.hold.since, self._zone)})"
+        if job.hold.reason in (HoldReason.ERROR, HoldReason.ERROR_ONRE):
+            if failed := await fetch_one(self._db, _LAST_RUN, job=job.id, failed=True):
+                sentence += f", because run {failed.id} failed: {failed.detail}"
+        elif job.hold.reason == HoldReason.ONE_TIME:
+            sentence += ", because it runs one time only"
+        return self._because("held", sentence, f"qjs release {self._name}")
+
+    async def _not_due(self) -> Why:
+        job, definition = self._job, self._job.definition
+        if "dispatcher" in self._state.switches:
+            return self._because(
+                WaitReason.DISABLED, "will not start while the dispatcher is disabled", "qjs enable dispatcher"
+            )
+        by_itself = job.next_run or definition.run_if_done or any(one.startup for one in definition.schedule)
+        if by_itself and SCHEDULER in self._state.switches:
+            return self._because(WaitReason.PAUSED, "will not start while the scheduler is paused", "qjs resume")
+        machine = choose_machine(definition, self._world, ignore_quiet_hours=True)
+        if isinstance(machine, Wait):
+            return self._because(
+                machine.reason, f"cannot start while {machine.detail}", self._machine_fix(definition.machine[0])
+            )
+
+        last = await fetch_one(self._db, _LAST_RUN, job=job.id, failed=False)
+        before = ""
+        if last and last.status in (Status.SKIPPED, Status.ERROR):
+            what = "was skipped" if last.status == Status.SKIPPED else "failed"
+            before = f"; its last run, due {spoken(last.due_at, self._zone)}, {what} ({last.cause}: {last.detail})"
+        now_then = f"qjs run {self._name}"
+        if job.next_run:
+            return self._because("not due", f"is not due until {spoken(job.next_run, self._zone)}{before}", now_then)
+        if definition.run_if_done and not definition.schedule:
+            return await self._awaiting_parents(before)
+        if any(one.startup for one in definition.schedule):
+            return self._because("startup", f"runs when its machine next comes online{before}", now_then)
+        if definition.schedule:
+            return self._because("expired", f"has no time left in its schedule, which has expired{before}", now_then)
+        return self._because("on request", f"has no schedule, and runs only on request{before}", now_then)
+
+    async def _awaiting_parents(self, before: str) -> Why:
+        asked = [(self._job.id, self._state.now, Origin.REQUEST)]
+        if unmet := (await unmet_parents(self._db, asked, self._zone))[0]:
+            sentence = f"starts when its parents have succeeded, and {unmet.sentence}"
+            return self._because(WaitReason.PARENT, sentence, await self._parent_fix(unmet.job_id, unmet.name))
+        stale = await fetch(
+            self._db,
+            "SELECT job.id, name FROM dependency JOIN job ON job.id = parent_id WHERE child_id = :job AND NOT fresh",
+            job=self._job.id,
+        )
+        if not stale:
+            return self._because("starting", "is about to start")
+        sentence = f"is waiting for {' and '.join(parent.name for parent in stale)} to succeed anew{before}"
+        return self._because(WaitReason.PARENT, sentence, await self._parent_fix(stale[0].id, stale[0].name))
+
+
+async def why(db: AsyncConnection, job: FoundJob) -> Why:
+    state = await read_state(db)
+    world = World(state.now, state.configuration, machines=await read_machines(db))
+    return await _Inquiry(db, job, state, world).answer()

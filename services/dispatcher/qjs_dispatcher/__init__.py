@@ -1,0 +1,1 @@
+"""Fires and admits runs, relays events, and watches for lost and overdue work."""

@@ -1,0 +1,49 @@
+"""The dispatcher service."""
+
+from functools import partial
+
+from qjs_dispatcher.clock import Vigil
+from qjs_dispatcher.prune import prune_old, prune_uneventful
+from qjs_dispatcher.relay import relay
+from qjs_dispatcher.tick import tick
+from qjs_dispatcher.watch import watch
+from qjs_infra.database import BY_INDEX, Database
+from qjs_infra.service import Service
+from qjs_infra.settings import Environment
+
+_RELAY_BATCH = 256
+
+
+async def serve(environment: Environment) -> None:
+    database = Database(environment.database_url.get_secret_value(), "dispatcher", BY_INDEX)
+    engine = database.engine()
+    service = Service("dispatcher", environment, engine)
+    await service.reach_database()
+    vigil = Vigil()
+
+    async def relay_step() -> float | None:
+        if not service.broker.connected:
+            return None
+        return 0 if await relay(engine, service.broker, _RELAY_BATCH) == _RELAY_BATCH else None
+
+    async def tick_step() -> float | None:
+        try:
+            ticked = await tick(engine, vigil)
+        except Exception:
+            vigil.interrupt()
+            raise
+        if not ticked.decided:
+            return ticked.next_in
+        relaying.hurry()
+        # A lock freed while this tick was deciding told nobody, because its waiter could not yet be seen.
+        return min(ticked.next_in or 0.02, 0.02)
+
+    ticking = service.loop("tick", tick_step, every=2)
+    relaying = service.loop("relay", relay_step, every=2, rest=0.025)
+    service.loop("watch", partial(watch, engine, vigil), every=2)
+    service.loop("prune uneventful", partial(prune_uneventful, engine), every=60, vital=False)
+    service.loop("prune old", partial(prune_old, engine), every=3600, vital=False)
+    service.keep_lease()
+    async with service.running():
+        service.beside(database.listen({"qjs_tick": ticking.wake, "qjs_relay": relaying.wake}))
+        await service.stopping.wait()

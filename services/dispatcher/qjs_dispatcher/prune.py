@@ -1,0 +1,95 @@
+"""Removing history that is past its keeping, in transactions small enough to delay nothing."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+
+from qjs_infra.database import execute, fetch, fetch_column, fetch_value
+from qjs_infra.state import read_state
+
+_PAGE = 2000
+_UNEVENTFUL_KEPT = timedelta(minutes=1)
+
+# A job's last run, last result and last success are what its dependants, and its listing, go by.
+_DISPENSABLE = """
+run.status || '' IN ('SUCCESS', 'ERROR', 'SKIPPED') AND run.finished_at < :before
+AND NOT EXISTS (SELECT FROM event WHERE run_id = run.id AND (unpublished OR unnoticed) OFFSET 0)
+AND (job.deleted_at IS NOT NULL OR EXISTS (
+    SELECT FROM run later WHERE later.job_id = run.job_id AND later.due_at > run.due_at AND run.status = 'SKIPPED'
+    UNION ALL
+    SELECT FROM run later WHERE later.job_id = run.job_id AND later.due_at > run.due_at
+        AND later.status IN ('RAN', 'SUCCESS', 'ERROR') AND (later.status = 'SUCCESS' OR run.status = 'ERROR')
+))
+"""
+
+_OLDEST = f"""
+SELECT run.id, run.due_at < :before AS old, ({_DISPENSABLE}) AS dispensable
+FROM (SELECT * FROM run WHERE id > :after ORDER BY id LIMIT :page) run JOIN job ON job.id = run.job_id
+"""
+
+_UNEVENTFUL = f"""
+SELECT run.id FROM job JOIN run ON run.job_id = job.id
+WHERE job.notable_only AND run.due_at > CAST(:before AS timestamptz) - interval '1 day'
+  AND (run.status || '' = 'SUCCESS' OR run.cause = 'held') AND run.attempt = 1 AND run.origin <> 'request'
+  AND NOT EXISTS (SELECT FROM event WHERE run_id = run.id AND type IN ('JobSlow', 'JobLate') OFFSET 0)
+  AND NOT EXISTS (SELECT FROM delivery WHERE run_id = run.id OFFSET 0)
+  AND {_DISPENSABLE}
+LIMIT :page
+"""
+
+_REMOVE = """
+WITH output_gone AS (DELETE FROM output WHERE run_id = ANY (:runs)),
+     events_gone AS (DELETE FROM event WHERE run_id = ANY (:runs) AND actor IS NULL)
+DELETE FROM run WHERE id = ANY (:runs)
+"""
+
+# A clock that is set years ahead by mistake must not empty the history, so a gap is believed only after a day.
+_TRUSTED_NOW = """
+SELECT CASE WHEN gap_to > qjs_now() - interval '1 day' THEN gap_from
+            ELSE least(coalesce(ticked_at, 'epoch'), qjs_now()) END
+FROM scheduler
+"""
+
+_OLD_ROWS = {
+    "event": "run_id IS NULL AND actor IS NULL AND at < :before AND NOT unpublished AND NOT unnoticed",
+    "delivery": "status <> 'pending' AND made_at < :before",
+    "lan_mail": "sent_at < :before",
+    "process": "ended_at < :before",
+}
+
+
+async def _remove(db: AsyncConnection, runs: Sequence[int]) -> None:
+    if runs:
+        await execute(db, _REMOVE, runs=runs)
+    await db.commit()
+
+
+async def _remove_rows(db: AsyncConnection, table: str, where: str, before: datetime) -> None:
+    sql = f"DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE {where} LIMIT :page)"
+    while await execute(db, sql, before=before, page=_PAGE):
+        await db.commit()
+
+
+async def prune_uneventful(engine: AsyncEngine) -> None:
+    """The plain successes of jobs with `history: notable`."""
+    async with engine.connect() as db:
+        before = (await read_state(db)).now - _UNEVENTFUL_KEPT
+        while runs := await fetch_column(db, _UNEVENTFUL, before=before, page=_PAGE):
+            await _remove(db, runs)
+
+
+async def prune_old(engine: AsyncEngine) -> None:
+    async with engine.connect() as db:
+        settings = (await read_state(db)).configuration.settings
+        now = await fetch_value(db, _TRUSTED_NOW)
+        before, after = now - settings.keep_history, 0
+        while (page := await fetch(db, _OLDEST, before=before, after=after, page=_PAGE)) and any(
+            run.old for run in page
+        ):
+            await _remove(db, [run.id for run in page if run.dispensable])
+            after = max(run.id for run in page)
+        for table, where in _OLD_ROWS.items():
+            await _remove_rows(db, table, where, before)
+        audit = "actor IS NOT NULL AND at < :before AND NOT unpublished"
+        await _remove_rows(db, "event", audit, now - settings.keep_audit)

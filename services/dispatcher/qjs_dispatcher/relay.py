@@ -1,0 +1,42 @@
+"""Carrying events from the outbox to the broker, at least once each."""
+
+from prometheus_client import Counter
+from pydantic_core import to_json
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+from qjs_contracts.events import cloud_event, routing_key
+from qjs_infra.broker import Broker
+from qjs_infra.database import Record, fetch, fetch_value
+
+_PUBLISHED = Counter("qjs_events_published_total", "Events that the broker has confirmed.")
+
+# The mark is cleared in a transaction that commits only after the broker's confirms.
+_TAKE = """
+WITH taken AS (
+    (SELECT id FROM event WHERE unpublished AND urgent ORDER BY id LIMIT :most)
+    UNION ALL
+    (SELECT id FROM event WHERE unpublished AND NOT urgent ORDER BY id LIMIT :most)
+    LIMIT :most
+)
+UPDATE event SET unpublished = false FROM taken WHERE event.id = taken.id
+RETURNING event.id, uid, type, at, job_id, run_id, machine, actor, data, (SELECT installation FROM scheduler)
+"""
+
+
+def _message(event: Record) -> tuple[str, str, bytes]:
+    _, uid, kind, at, job_id, run_id, machine, actor, data, installation = event
+    about = {"job_id": job_id, "run": run_id, "machine": machine, "by": actor}
+    data |= {name: value for name, value in about.items() if value is not None}
+    return routing_key(kind, machine), str(uid), to_json(cloud_event(installation, uid, kind, at, data))
+
+
+async def relay(engine: AsyncEngine, broker: Broker, most: int = 256) -> int:
+    """Publish the next events, and say how many. One dispatcher relays at a time, so that they keep their order."""
+    async with engine.begin() as db:
+        if not await fetch_value(db, "SELECT pg_try_advisory_xact_lock(7171003)"):
+            return 0
+        events = sorted(await fetch(db, _TAKE, most=most))
+        if events:
+            await broker.publish([_message(event) for event in events])
+    _PUBLISHED.inc(len(events))
+    return len(events)

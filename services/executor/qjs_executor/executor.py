@@ -1,0 +1,185 @@
+"""Keeping the slots busy, the lease alive, and the database told."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from prometheus_client import Counter, Gauge
+
+from qjs_contracts.refusal import Refused
+from qjs_contracts.statuses import Cause, Switched
+from qjs_executor.guard import Attempt
+from qjs_executor.process_tree import end_descendants
+from qjs_executor.slot_handle import SlotHandle
+from qjs_executor.store import Store
+from qjs_infra.logs import log
+from qjs_infra.presence import Presence
+from qjs_infra.vault import Vault
+
+_FINISHED = Counter("qjs_attempts_finished_total", "Attempts that this executor has finished.", ["cause"])
+_BUSY = Gauge("qjs_slots_busy", "Slots that are running a job.")
+_SLOTS = Gauge("qjs_slots", "Slots of this executor.")
+
+# Jobs are stopped this far into a lease, so that they are gone before the dispatcher may give their locks away.
+_USABLE_LEASE = 5 / 6
+
+
+def _attempt(record: dict[str, Any]) -> Attempt:
+    return record["run"], record["attempt"]
+
+
+class Executor:
+    def __init__(self, store: Store, me: Presence, vault: Vault) -> None:
+        self._store, self._me, self._vault = store, me, vault
+        self.slots = [SlotHandle(number + 1, self._heard, self._slot_died) for number in range(me.slots or 0)]
+        self.wake_exchange: Callable[[], None] = lambda: None
+        self.leaving = self.has_backlog = False
+        self._lease, self._max_output = 0.0, 0
+        self._switched: str | None = None
+        self._wants_work = self._in_doubt = False
+        self._results: dict[Attempt, dict[str, Any]] = {}
+        self._reports: dict[Attempt, dict[str, Any]] = {}
+        self._chunks: list[dict[str, Any]] = []
+        _SLOTS.set(len(self.slots))
+        _BUSY.set_function(lambda: len(self._running()))
+
+    def _running(self) -> dict[Attempt, SlotHandle]:
+        return {_attempt(slot.assignment): slot for slot in self.slots if slot.assignment}
+
+    @property
+    def idle(self) -> bool:
+        return not (self._running() or self._results)
+
+    def look_for_work(self) -> None:
+        self._wants_work = True
+        self.wake_exchange()
+
+    def stop_all(self, cause: Cause, description: str) -> None:
+        for attempt, slot in self._running().items():
+            slot.tell("stop", attempt, cause.value, description)
+
+    async def renew(self) -> float | None:
+        """Extend the lease, replace slots that have died, and carry out what people have asked for."""
+        for slot in self.slots:
+            if slot.process is None:
+                await slot.start(self._me.machine or "")
+        if self._store.identity is None:
+            log.info("registered", executor=await self._store.register(self._me))
+        asked_at, running = time.monotonic(), self._running()
+        renewal = await self._store.renew()
+        if renewal is None:
+            self._lease = 0
+            self.stop_all(Cause.LOST, "its executor was given up for dead")
+            return 0
+        self._lease = asked_at + self._me.lease.total_seconds() * _USABLE_LEASE
+        self._switched, self._max_output = renewal.switched, renewal.max_output
+        for slot in self.slots:
+            slot.tell("lease", self._lease, renewal.switched == Switched.PAUSED)
+
+        still_running = self._running()
+        for attempt, slot in still_running.items():
+            if stop_by := renewal.runs.get(attempt):
+                slot.tell("stop", attempt, Cause.TERMINATED.value, f"it was terminated by {stop_by}")
+            elif attempt in running and attempt not in renewal.runs:
+                slot.tell("stop", attempt, Cause.LOST.value, "it was given up for lost")
+        if renewal.runs.keys() - running.keys() - still_running.keys() - self._results.keys():
+            self._in_doubt = True
+        if renewal.has_due or self._in_doubt:
+            self.look_for_work()
+        return None
+
+    async def exchange(self) -> None:
+        """Write what has gathered since the last exchange, and claim a run for each free slot."""
+        leased = time.monotonic() < self._lease
+        may_claim = leased and self._wants_work and not (self.leaving or self._switched)
+        free = [slot.number for slot in self.slots if slot.ready and not slot.assignment] if may_claim else []
+        results, reports, chunks = dict(self._results), dict(self._reports), list(self._chunks)
+        doubt = self._in_doubt and leased
+        if not (results or reports or chunks or free or doubt):
+            return
+        held = [run for run, _ in (*self._running(), *results)] if doubt else None
+        self._wants_work &= not free
+        self._in_doubt &= not doubt
+        try:
+            claimed = await self._store.exchange(list(results.values()), list(reports.values()), chunks, free, held)
+        except BaseException:
+            # The claim may have been committed although its answer never came.
+            self._in_doubt = self._wants_work = True
+            raise
+        for assignment in claimed:
+            self._start(assignment)
+        if free:
+            self.has_backlog = len(claimed) == len(free)
+        if doubt and claimed:
+            self.look_for_work()
+        for attempt in results:
+            del self._results[attempt]
+        self._reports = {key: report for key, report in self._reports.items() if reports.get(key) is not report}
+        if chunks:
+            sent = set(map(id, chunks))
+            self._chunks = [chunk for chunk in self._chunks if id(chunk) not in sent]
+
+    def _start(self, assignment: dict[str, Any]) -> None:
+        slot = self.slots[assignment["slot"] - 1]
+        try:
+            sealed = assignment["secrets"] or {}
+            assignment["secrets"] = {name: self._vault.open(name, value) for name, value in sealed.items()}
+            if not slot.ready or slot.assignment:
+                raise Refused("its slot was lost before it started")
+        except Refused as refusal:
+            self._finished(assignment, {"cause": Cause.START, "error": {"description": str(refusal)}})
+            return
+        assignment["clock_offset"] = assignment["now"] - time.monotonic()
+        assignment["lease"], assignment["max_output"] = self._lease, self._max_output
+        slot.assign(assignment)
+
+    def _heard(self, slot: SlotHandle, message: tuple[str, dict[str, Any], list[dict[str, Any]]]) -> None:
+        kind, facts, chunks = message
+        if kind == "ready" or slot.assignment is None:
+            slot.ready = True
+            self.look_for_work()
+            return
+        run, attempt = _attempt(slot.assignment)
+        whose = {"run": run, "attempt": attempt}
+        if chunks:
+            # While the database is away, output that has been pushed out of the kept end need not wait for it.
+            keep_from = chunks[-1]["keep_from"]
+            self._chunks = [
+                old
+                for old in self._chunks
+                if not (old["past_cap"] and _attempt(old) == (run, attempt) and old["start"] + old["size"] <= keep_from)
+            ] + [chunk | whose for chunk in chunks]
+        if kind == "done":
+            assignment, slot.assignment = slot.assignment, None
+            self._finished(assignment, facts)
+        else:
+            self._reports[run, attempt] = facts | whose
+            self.wake_exchange()
+
+    def _finished(self, assignment: dict[str, Any], result: dict[str, Any]) -> None:
+        run, attempt = key = _attempt(assignment)
+        last_report = self._reports.pop(key, {})
+        self._results[key] = (
+            last_report | result | {"run": run, "attempt": attempt, "needs_turn": assignment["needs_turn"]}
+        )
+        if cause := result.get("cause"):
+            log.warning("an attempt failed", run=run, job=assignment["name"], cause=cause)
+        _FINISHED.labels(cause or "none").inc()
+        self.look_for_work()
+
+    def _slot_died(self, slot: SlotHandle) -> None:
+        """What it was running has come to this process, which ends it before the run gives up its locks."""
+        if assignment := slot.assignment:
+            for pid in end_descendants(spare=[other.process.pid for other in self.slots if other.process]):
+                with suppress(ChildProcessError):
+                    os.waitpid(pid, os.WNOHANG)
+            slot.assignment = None
+            self._finished(assignment, {"cause": Cause.LOST, "error": {"description": "its slot's process was killed"}})
+
+    async def wait_until_idle(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not self.idle and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)

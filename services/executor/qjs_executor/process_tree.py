@@ -1,0 +1,63 @@
+"""Ending everything that a job started, however it detached itself."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+_PR_SET_CHILD_SUBREAPER = 36
+_GIVE_UP_SECONDS = 5  # on a process that belongs to another user, or hangs in the kernel
+
+
+def adopt_orphans() -> None:
+    """Have this process, not init, inherit its descendants' orphans. Elsewhere than Linux, a daemon can escape."""
+    if sys.platform == "linux":
+        import ctypes
+
+        if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
+            raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+
+
+def _signal_descendants(number: int, spare: Collection[int]) -> tuple[set[int], bool]:
+    """Returns the descendants, and whether any of them was still alive."""
+    import psutil
+
+    found, alive = set(psutil.Process().children(recursive=True)), False
+    for pid in spare:
+        with suppress(psutil.Error):
+            kept = psutil.Process(pid)
+            found -= {kept, *kept.children(recursive=True)}
+    for process in found:
+        with suppress(psutil.Error):
+            alive |= process.status() != psutil.STATUS_ZOMBIE
+            process.send_signal(number)
+    return {process.pid for process in found}, alive
+
+
+def end_descendants(grace: float = 0, spare: Collection[int] = ()) -> set[int]:
+    """SIGTERM, then after `grace` seconds SIGKILL until none is left. Returns their ids, for the caller to reap."""
+    ended: set[int] = set()
+    began = time.monotonic()
+    number: int = signal.SIGTERM if grace else signal.SIGKILL
+    while True:
+        found, alive = _signal_descendants(number, spare)
+        ended |= found
+        waited = time.monotonic() - began
+        if number == signal.SIGKILL and (not alive or waited > grace + _GIVE_UP_SECONDS):
+            return ended
+        number = 0 if alive and waited < grace else signal.SIGKILL
+        time.sleep(0.02 if alive else 0)
+
+
+def reap(wanted: int | None = None) -> tuple[int | None, bool]:
+    """Collect the children that have ended. Returns the exit code of `wanted`, and whether any child remains."""
+    code = None
+    try:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == wanted:
+                code = os.waitstatus_to_exitcode(ended[1])
+    except ChildProcessError:
+        return code, False
+    return code, True

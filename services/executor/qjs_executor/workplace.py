@@ -1,0 +1,175 @@
+"""What a step has to work with inside a slot: the run's values, its output, and a way to run programs."""
+
+import os
+import select
+import signal
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from qjs_contracts.masking import Masker
+from qjs_contracts.placeholders import fill
+from qjs_contracts.statuses import Cause
+from qjs_executor.guard import GRACE_SECONDS, Failure, Guard
+from qjs_executor.process_tree import end_descendants, reap
+from qjs_executor.spool import FLUSH_SECONDS, Spool
+
+_FIRST_REPORT_SECONDS = 0.05  # a shorter run is written once, when it has finished
+_LINGER_SECONDS = 0.5  # for a helper such as `tee` that ends just after the script does
+_READ_BYTES = 65536
+_DEFAULT_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM)
+_INHERITED = dict(os.environ)  # the executor gives its slots a clean environment
+
+
+def watch_children() -> int:
+    """A pipe that becomes readable whenever a child has ended."""
+    ended, write = os.pipe()
+    os.set_blocking(write, False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(write, warn_on_full_buffer=False)
+    return ended
+
+
+def _find(program: str, environment: Mapping[str, str]) -> str:
+    if "/" in program:
+        return program
+    for folder in os.get_exec_path(environment):
+        path = f"{folder or '.'}/{program}"
+        if os.access(path, os.X_OK) and not os.path.isdir(path):  # noqa: PTH112
+            return path
+    raise Failure(Cause.START, f"no program called {program} is on the PATH", program=program)
+
+
+class Workplace:
+    def __init__(self, assignment: dict[str, Any], guard: Guard, child_ended: int, report: Callable[[], None]) -> None:
+        self._assignment, self._job, self._guard, self._report = assignment, assignment["job"], guard, report
+        self._params = self._job.get("params", {}) | (assignment["request"] or {}).get("params", {})
+        self.masker = Masker(assignment["secrets"].values())
+        self.output = Spool(self.masker, assignment["max_output"])
+        self.pid: int | None = None
+        self._child_ended = child_ended
+        self._has_children = False
+        self._read, self._write = os.pipe()
+        self._poll = select.poll()
+        self._poll.register(self._read, select.POLLIN)
+        self._poll.register(child_ended, select.POLLIN)
+
+    def value(self, kind: str, name: str) -> str:
+        if kind == "param":
+            return str(self._params[name])
+        if name not in self._assignment["secrets"]:
+            raise Failure(Cause.START, f'the secret "{name}" is not set. Set it with: qjs secret set {name}')
+        return str(self._assignment["secrets"][name])
+
+    def fill(self, text: str) -> str:
+        return fill(text, self.value) if "${" in text else text
+
+    def environment(self, step: dict[str, Any]) -> dict[str, str]:
+        assignment = self._assignment
+        return {
+            **_INHERITED,
+            "QJS_JOB": assignment["name"],
+            "QJS_RUN": str(assignment["run"]),
+            "QJS_ATTEMPT": str(assignment["attempt"]),
+            "QJS_DUE_AT": assignment["due_at"],
+            **{f"QJS_PARAM_{name.upper()}": value for name, value in self._params.items()},
+            **{name: self.fill(value) for name, value in (self._job.get("env", {}) | step.get("env", {})).items()},
+        }
+
+    def _enter_folder(self, step: dict[str, Any]) -> None:
+        try:
+            os.chdir(_INHERITED.get("HOME", "/"))
+        except OSError:
+            os.chdir("/")
+        for folder in filter(None, (self._job.get("workdir"), step.get("workdir"))):
+            try:
+                os.chdir(os.path.expanduser(self.fill(folder)))  # noqa: PTH111
+            except OSError as error:
+                description = f"its working folder {error.filename} cannot be used: {error.strerror}"
+                raise Failure(Cause.START, description) from None
+
+    def run_program(
+        self,
+        step: dict[str, Any],
+        arguments: Sequence[str],
+        environment: Mapping[str, str],
+        extra_files: Mapping[int, int] | None = None,
+    ) -> int:
+        """Run it to its end, and return its exit code: negative for a signal."""
+        self._enter_folder(step)
+        files = {1: self._write, 2: self._write, **(extra_files or {})}
+        try:
+            with self._guard.unless_stopped():
+                self.pid = os.posix_spawn(
+                    _find(arguments[0], environment),
+                    list(arguments),
+                    environment,
+                    file_actions=[(os.POSIX_SPAWN_DUP2, source, target) for target, source in files.items()],
+                    setsid=True,
+                    setsigdef=_DEFAULT_SIGNALS,
+                )
+        except OSError as error:
+            description = f"{arguments[0]} could not be started: {error.strerror}"
+            raise Failure(Cause.START, description, program=arguments[0]) from None
+
+        report_at: float | None = time.monotonic() + _FIRST_REPORT_SECONDS
+        code = None
+        while code is None:
+            if self._pump(_FIRST_REPORT_SECONDS if report_at else FLUSH_SECONDS if self.output.pending else None):
+                code, self._has_children = reap(self.pid)
+            elif (report_at and time.monotonic() >= report_at) or self.output.is_due():
+                report_at = None
+                self._report()
+        self._drain()
+        try:
+            # Even an exit code of 0 is no success when the program was told to stop.
+            with self._guard.unless_stopped():
+                return code
+        except Failure as stop:
+            stop.program = arguments[0]
+            raise
+
+    def _pump(self, seconds: float | None) -> bool:
+        """Take in the output that arrives within this time. Returns whether a child has ended."""
+        ended = False
+        for ready, _ in self._poll.poll(None if seconds is None else seconds * 1000):
+            data = os.read(ready, _READ_BYTES)
+            if ready == self._read:
+                self.output.write(data)
+            else:
+                ended = True
+        return ended
+
+    def _drain(self) -> None:
+        """What the pipe holds now. Bounded, since something left in the background may write for ever."""
+        for _ in range(64):
+            if not any(ready == self._read for ready, _ in self._poll.poll(0)):
+                return
+            self.output.write(os.read(self._read, _READ_BYTES))
+
+    def clear(self) -> None:
+        """End whatever the job has left running."""
+        patience = time.monotonic() + _LINGER_SECONDS
+        while self._has_children and time.monotonic() < patience:
+            self._pump(0.02)
+            _, self._has_children = reap()
+        if self._has_children:
+            left = len(end_descendants(GRACE_SECONDS))
+            for _ in range(3):
+                if reap()[1]:
+                    end_descendants()
+            self.output.note(f"{left} process{'' if left == 1 else 'es'} that the job left running had to be ended")
+        self._drain()
+        with suppress(OSError):
+            os.chdir("/")
+        os.close(self._read)
+        os.close(self._write)
+
+
+def exit_failure(program: str, code: int, line: int | None = None) -> Failure:
+    if code < 0:
+        description = f"{program} was killed by signal {-code} ({signal.strsignal(-code)})"
+        return Failure(Cause.EXIT, description, program=program, line=line, exit_code=128 - code)
+    subject = f"line {line} of the script" if line else program
+    return Failure(Cause.EXIT, f"{subject} exited with status {code}", program=program, line=line, exit_code=code)

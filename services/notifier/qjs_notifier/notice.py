@@ -1,0 +1,101 @@
+"""Turning the events that people must hear of into LAN mail and deliveries, each once."""
+
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+
+from qjs_contracts.configuration import ServiceName
+from qjs_contracts.events import Event
+from qjs_contracts.masking import Masker
+from qjs_contracts.quiet_hours import quiet_until
+from qjs_contracts.recipients import address_of
+from qjs_contracts.wall_clock import spoken
+from qjs_infra.database import Record, execute, fetch, fetch_value
+from qjs_infra.logs import log
+from qjs_infra.state import State, read_state
+from qjs_infra.transitions import log_event
+from qjs_infra.vault import Vault
+from qjs_notifier.channels.lan import post_to_inboxes
+from qjs_notifier.letters import Letter, Writer
+from qjs_notifier.reports import settle_report
+from qjs_notifier.throttle import is_over, worth_telling
+
+MOST_EVENTS = 100
+
+_TAKE = """
+WITH taken AS (
+    UPDATE event SET unnoticed = false
+    WHERE id IN (SELECT id FROM event WHERE unnoticed ORDER BY id LIMIT :most) RETURNING *
+)
+SELECT taken.id, type, at, taken.job_id, run_id, taken.machine, data, job.name AS job, job.hold_reason,
+       run.due_at, run.started_at, run.asked_by, run.error, revision.definition::text
+FROM taken
+LEFT JOIN job ON job.id = taken.job_id
+LEFT JOIN run ON run.id = taken.run_id
+LEFT JOIN revision ON revision.id = run.revision_id
+ORDER BY taken.id
+"""
+
+
+def is_resting(state: State, service: ServiceName) -> bool:
+    """Disabled, or in its quiet hours."""
+    hours = state.configuration.quiet_hours(service)
+    return service in state.switches or quiet_until(hours, state.now, state.configuration.zone) is not None
+
+
+async def _post(db: AsyncConnection, event: Record, letter: Letter, masker: Masker) -> None:
+    subject, body = " ".join(masker.text(letter.subject).split()), masker.text(letter.body)
+    if letter.lan:
+        await post_to_inboxes(db, letter.lan, subject, body, event.run_id)
+    if letter.mail:
+        await execute(
+            db,
+            """INSERT INTO delivery (kind, run_id, recipient, subject, body, made_at, next_at)
+               SELECT :kind, :run, unnest(CAST(:recipients AS text[])), :subject, :body, qjs_now(), 'epoch'""",
+            kind=letter.kind,
+            run=event.run_id,
+            recipients=list({address_of(recipient).lower(): recipient for recipient in letter.mail}.values()),
+            subject=subject if letter.kind == "report" else f"[qjs] {subject}",
+            body=body,
+        )
+
+
+async def notice(engine: AsyncEngine, vault: Vault) -> int:
+    """Handle the next events, and say how many. One notifier does so at a time, so that they keep their order."""
+    async with engine.begin() as db:
+        await execute(db, "SELECT pg_advisory_xact_lock(7171004)")
+        state = await read_state(db)
+        events = [] if is_resting(state, "notifier") else await fetch(db, _TAKE, most=MOST_EVENTS)
+        if events:
+            masker = Masker((await vault.read_all(db)).values())
+            writer = Writer(db, state.configuration, masker)
+        for event in events:
+            try:
+                async with db.begin_nested():
+                    if letter := await writer.letter(event):
+                        await _post(db, event, letter, masker)
+            except Exception as error:
+                if db.invalidated or isinstance(error, OSError):
+                    raise
+                log.error("an event could not be told, and is parked", event_id=event.id, exc_info=error)
+                detail = f"nobody could be told of event {event.id} ({event.type}); the notifier's log has the cause"
+                await log_event(db, Event.DELIVERY_FAILED, notice=event.type != Event.DELIVERY_FAILED, detail=detail)
+                if event.type == Event.JOB_RAN:
+                    await execute(db, "SELECT qjs_take_turn()")
+                    await settle_report(db, event.run_id)
+    return len(events)
+
+
+async def watch_dispatchers(engine: AsyncEngine) -> None:
+    """The dispatcher raises every other alert, so its own silence is noticed here."""
+    async with engine.begin() as db:
+        state = await read_state(db)
+        overdue_since = await fetch_value(
+            db,
+            """SELECT ticked_at FROM scheduler, (SELECT min(next_run) AS first FROM job) due
+               WHERE greatest(ticked_at, due.first) < qjs_now() - interval '2 minutes' AND due.first IS NOT NULL""",
+        )
+        if overdue_since is None:
+            await is_over(db, "dispatcher")
+        elif await worth_telling(db, "dispatcher", state.now):
+            since = spoken(overdue_since, state.configuration.zone)
+            detail = f"jobs are due, and no dispatcher has run since {since}. Start one with: qjs serve dispatcher"
+            await log_event(db, Event.SCHEDULER_SILENT, notice=True, detail=detail)

@@ -1,0 +1,21 @@
+"""The product beside its peers, in one run, on the same two servers, with default durability."""
+
+import argparse
+
+from tests.bench import scheduling
+from tests.support.servers import embedded
+
+BENCHMARKS = {
+    "burst": scheduling.compare_bursts,
+    "lateness": scheduling.compare_lateness,
+    "idle": scheduling.compare_idle,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=BENCHMARKS, action="append")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    with embedded() as servers:
+        for name in options.only or BENCHMARKS:
+            BENCHMARKS[name](servers, options.rounds)

@@ -1,0 +1,40 @@
+"""PgQueuer with its status log. With --slots 0 it claims without limit, and still runs eight at a time."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import asyncpg
+import uvloop
+import workload
+from pgqueuer import AsyncpgDriver, Queries, QueueManager
+from workload import SETTINGS
+
+
+async def enqueue(dues):
+    connection = await asyncpg.connect(SETTINGS.database)
+    queries = Queries(AsyncpgDriver(connection))
+    await queries.install()
+    async with connection.transaction():  # the delays count from the transaction's start
+        now = (await connection.fetchval("SELECT now()")).timestamp()
+        delays = [timedelta(seconds=due - now if due else 0) for due in dues]
+        await queries.enqueue(["job"] * len(dues), [repr(due).encode() for due in dues], [0] * len(dues), delays)
+    await connection.close()
+
+
+async def work():
+    manager = QueueManager(Queries(AsyncpgDriver(await asyncpg.connect(SETTINGS.database))))
+    threads = ThreadPoolExecutor(8)  # faster than asyncio's own subprocesses
+
+    @manager.entrypoint("job")
+    async def run(job):
+        await asyncio.get_running_loop().run_in_executor(threads, workload.job, float(job.payload))
+
+    await manager.run(batch_size=SETTINGS.batch, max_concurrent_tasks=SETTINGS.slots or None)
+
+
+workload.main(
+    lambda dues: uvloop.run(enqueue(dues)),
+    lambda: uvloop.run(work()),
+    "SELECT count(*) FROM pgqueuer_log WHERE status = 'successful'",
+)

@@ -1,0 +1,70 @@
+import asyncio
+from urllib.parse import urlsplit
+
+import pytest
+from hypothesis import settings
+
+from qjs_infra.database import Database
+from qjs_infra.schema import ensure_schema
+from tests.support import servers as real
+from tests.support.firm import running_firm
+from tests.support.mailbox import Mailbox
+from tests.support.office import TEST_CLOCK, Office
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def servers():
+    with real.containers() if real.docker_answers() else real.embedded() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def template(servers):
+    async def migrate(url):
+        engine = Database(url, "tests").engine()
+        await ensure_schema(engine)
+        await engine.dispose()
+
+    with servers.database() as url:
+        asyncio.run(migrate(url))
+        for statement in TEST_CLOCK:
+            real.sql(url, statement)
+        yield urlsplit(url).path[1:]
+
+
+@pytest.fixture
+def database_url(servers, template):
+    with servers.database(template) as url:
+        yield url
+
+
+@pytest.fixture
+async def office(database_url):
+    office = Office(database_url)
+    await office.open()
+    yield office
+    await office.close()
+
+
+@pytest.fixture
+async def hand(office):
+    """An executor of M1 with four slots."""
+    return await office.hire()
+
+
+@pytest.fixture(scope="module")
+def firm(servers, tmp_path_factory):
+    """Shared by the tests of a file, so each uses job and machine names of its own."""
+    with running_firm(
+        tmp_path_factory.mktemp("firm"), servers=servers, env={"A_PASSWORD": "the scheduler's own"}
+    ) as firm:
+        yield firm
+
+
+@pytest.fixture
+def mailbox():
+    with Mailbox() as mailbox:
+        yield mailbox

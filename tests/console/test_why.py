@@ -1,0 +1,87 @@
+import pytest
+
+from tests.support.office import on
+
+HOURLY = {"schedule": {"every": "1h"}}
+
+
+async def said(office, job="report"):
+    why = await office.why(job)
+    return why["sentence"], why["fix"]
+
+
+@pytest.mark.parametrize(
+    ("job", "sentence", "fix"),
+    [
+        (HOURLY, "report is not due until 2027-03-01 01:00:00 UTC.", "qjs run report"),
+        ({}, "report has no schedule, and runs only on request.", "qjs run report"),
+        (HOURLY | {"active": False}, "report is inactive.", "qjs apply FILE  # with active: true"),
+        (
+            HOURLY | {"expires": "2027-02-01"},
+            "report has no time left in its schedule, which has expired.",
+            "qjs run report",
+        ),
+        (
+            HOURLY | {"hold": True},
+            "report is on hold (INIT-SETUP, by admin, since 2027-03-01 00:00:00 UTC).",
+            "qjs release report",
+        ),
+        (
+            HOURLY | {"machine": "ATTIC"},
+            "report cannot start while machine ATTIC is offline and has never connected.",
+            "qjs serve executor --machine ATTIC",
+        ),
+    ],
+)
+async def test_a_job_with_no_run_says_what_stands_in_its_way(office, hand, job, sentence, fix):
+    await office.apply({"report": job})
+    assert await said(office) == (sentence, fix)
+
+
+async def test_the_answer_follows_a_run_through_its_life(office):
+    hand = await office.hire(slots=1)
+    await office.apply({"first": HOURLY | {"run_order": 1}, "report": HOURLY})
+    await office.post("scheduler/pause")
+    await office.wait_until(on("01:00"))
+    assert await said(office) == ("report is waiting, because the scheduler is paused.", "qjs resume")
+    await office.post("executors/pause", {"target": "m1"})
+    await office.post("scheduler/resume")
+    await office.tick()
+    assert await said(office) == (
+        "report is waiting, because every executor of machine M1 is paused or ended.",
+        "qjs executor resume M1",
+    )
+    await office.post("executors/resume", {"target": "M1/1"})
+    await office.tick()
+    await hand.claim()
+    assert (await said(office))[0] == "report is waiting for a slot, because every slot of M1 is busy (running: first)."
+    await hand.finish("first")
+    await hand.claim()
+    assert await said(office) == (
+        "report is running now (run 2, on M1 since 2027-03-01 01:00:00 UTC).",
+        "qjs logs --follow 2",
+    )
+    await hand.finish("report", "exit")
+    sentence, fix = await said(office)
+    assert (sentence.endswith("because run 2 failed: it broke."), fix) == (True, "qjs release report")
+
+
+async def test_a_missing_dispatcher_is_named(office, hand):
+    await office.apply({"report": HOURLY})
+    assert (await office.get("jobs/report/why"))["fix"] == "qjs serve dispatcher"
+
+
+async def test_a_skipped_last_time_is_mentioned(office, hand):
+    await office.apply({"report": HOURLY | {"missed": "skip"}})
+    await office.be_down_until(on("01:30"))
+    await office.tick()
+    assert "was skipped (missed: the scheduler was not running at that time)" in (await said(office))[0]
+
+
+async def test_the_log_holds_each_decision_once(office):
+    await office.apply({"report": HOURLY})
+    await office.wait_until(on("01:00"))
+    await office.hire("OTHER")
+    await office.work(await office.hire())
+    kinds = [event["type"] for event in await office.get("events", job="report")]
+    assert kinds == ["JobCreated", "JobWaiting", "JobDue", "JobStarted", "JobSucceeded"]

@@ -1,0 +1,88 @@
+"""Real PostgreSQL and RabbitMQ for the tests: containers where Docker answers, the embedded servers elsewhere."""
+
+import asyncio
+import secrets
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import asyncpg
+
+from qjs_infra.embedded.packages import install_servers
+from qjs_infra.embedded.postgres import database_url, postgres
+from qjs_infra.embedded.programs import free_port
+from qjs_infra.embedded.rabbitmq import broker_url, rabbitmq
+
+
+def until(condition, seconds=60, every=0.05):
+    """Wait until `condition` gives something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting after {seconds} s"
+        time.sleep(every)
+    return found
+
+
+def sql(url, statement, *arguments):
+    async def ask():
+        connection = await asyncpg.connect(url)
+        try:
+            return await connection.fetch(statement, *arguments)
+        finally:
+            await connection.close()
+
+    return asyncio.run(ask())
+
+
+@dataclass
+class Servers:
+    database_url: str
+    broker_url: str
+
+    @contextmanager
+    def database(self, template="template0"):
+        name = f"test_{secrets.token_hex(6)}"
+        sql(self.database_url, f"CREATE DATABASE {name} TEMPLATE {template}")
+        try:
+            yield urlsplit(self.database_url)._replace(path=f"/{name}").geturl()
+        finally:
+            sql(self.database_url, f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def docker_answers():
+    import docker
+
+    try:
+        return docker.from_env(timeout=3).ping()
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+@contextmanager
+def containers():
+    from testcontainers.postgres import PostgresContainer
+    from testcontainers.rabbitmq import RabbitMqContainer
+
+    with PostgresContainer("postgres:18", driver=None) as database, RabbitMqContainer("rabbitmq:4.2") as broker:
+        address = f"{broker.get_container_host_ip()}:{broker.get_exposed_port(broker.port)}"
+        yield Servers(database.get_connection_url(), f"amqp://{broker.username}:{broker.password}@{address}/")
+
+
+@contextmanager
+def embedded():
+    prefix, password, ports = install_servers(), secrets.token_hex(12), (free_port(), free_port())
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="qjs-servers-")))
+        programs = [
+            build(prefix, folder / build.__name__, port, password)
+            for build, port in zip((postgres, rabbitmq), ports, strict=True)
+        ]
+        for program in programs:
+            process = program.start(folder / f"{program.name}.log")
+            stack.callback(process.wait)
+            stack.callback(process.send_signal, program.stop_signal)
+        until(lambda: all(program.is_ready() for program in programs), 120)
+        yield Servers(database_url(ports[0], password), broker_url(ports[1], password))
