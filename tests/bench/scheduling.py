@@ -85,7 +85,8 @@ def crowd(firm):
     url = firm.joining["QJS_DATABASE_URL"]
     sql(
         url,
-        """INSERT INTO run (job_id, revision_id, origin, scheduled, due_at, queued_at, finished_at, run_order, status, machine)
+        """INSERT INTO run (job_id, revision_id, origin, scheduled, due_at, queued_at, finished_at, run_order, status,
+                            machine)
            SELECT id, revision_id, 'schedule', true, due, due, due, 50, 'SUCCESS', 'M1'
            FROM generate_series(now() - interval '10 days', now() - interval '1 day', '1 day') due, job""",
     )

@@ -55,7 +55,7 @@ async def test_a_runs_events_reach_subscribers_as_persistent_cloud_events(office
     assert (event["specversion"], event["type"]) == ("1.0", "qjs.JobFailed")
     assert event["data"].items() >= {"job": "backup", "run": run, "machine": machine, "cause": "exit"}.items()
     assert json.loads(messages[5].body)["data"]["run"] == run
-    assert await relay(office.engine, broker) == 0
+    assert await office.sql("SELECT id FROM event WHERE unpublished") == []
 
 
 async def test_an_event_stays_in_the_outbox_until_the_broker_confirms_it(office, servers, broker, subscriber):

@@ -1,4 +1,7 @@
 -- The transitions of a run that more than one service makes. All but a plain success need the turn.
+--
+-- A plan is made once, perhaps while the tables are empty, when reading a whole index looks cheapest. So a statement
+-- names its rows with `id = ANY (...)`, and `|| ''` and `+ 0` keep the planner off the other indexes.
 
 -- DUE -> WAITING, to pass the gate again.
 CREATE OR REPLACE FUNCTION qjs_recall(runs bigint[]) RETURNS void LANGUAGE plpgsql AS $$
@@ -107,6 +110,7 @@ DECLARE
     ended bigint[];
     retried bigint[];
     parents bigint[];
+    runs bigint[] := translate(jsonb_path_query_array(results, '$[*].run')::text, '[]', '{}');
 BEGIN
     IF results @? '$[*] ? (@.cause != null || @.needs_turn == true)' THEN
         PERFORM qjs_take_turn();
@@ -121,7 +125,7 @@ BEGIN
                CASE WHEN result.cause <> 'terminated' AND run.stop_by IS NULL
                     THEN at_time + revision.retry_delays[run.attempt] * interval '1 second' END AS retry_at
         FROM result
-        JOIN run ON run.id = result.run
+        JOIN run ON run.id = ANY (runs) AND run.id + 0 = result.run
         JOIN revision ON revision.id = run.revision_id
     ), changed AS (
         UPDATE run
@@ -137,8 +141,7 @@ BEGIN
             started_at = coalesce(run.started_at, to_timestamp(outcome.started), run.claimed_at),
             finished_at = CASE WHEN outcome.retry_at IS NULL THEN coalesce(to_timestamp(outcome.finished), at_time) END
         FROM outcome
-        -- The `|| ''` and `+ 0` keep the planner on the primary key.
-        WHERE run.id = outcome.run AND run.attempt = outcome.attempt AND run.executor_id + 0 = executor
+        WHERE run.id = ANY (runs) AND run.id + 0 = outcome.run AND run.attempt = outcome.attempt AND run.executor_id + 0 = executor
           AND run.status || '' IN ('SPAWNED', 'STARTED', 'RUNNING')
         RETURNING run.id, run.job_id, run.status
     )

@@ -11,8 +11,6 @@ from qjs_infra.database import BY_INDEX, Database
 from qjs_infra.service import Service
 from qjs_infra.settings import Environment
 
-_RELAY_BATCH = 256
-
 
 async def serve(environment: Environment) -> None:
     database = Database(environment.database_url.get_secret_value(), "dispatcher", BY_INDEX)
@@ -22,9 +20,7 @@ async def serve(environment: Environment) -> None:
     vigil = Vigil()
 
     async def relay_step() -> float | None:
-        if not service.broker.connected:
-            return None
-        return 0 if await relay(engine, service.broker, _RELAY_BATCH) == _RELAY_BATCH else None
+        return await relay(engine, service.broker) if service.broker.connected else None
 
     async def tick_step() -> float | None:
         try:
@@ -39,7 +35,7 @@ async def serve(environment: Environment) -> None:
         return min(ticked.next_in or 0.02, 0.02)
 
     ticking = service.loop("tick", tick_step, every=2)
-    relaying = service.loop("relay", relay_step, every=2, rest=0.025)
+    relaying = service.loop("relay", relay_step, every=2, rest=0.05)
     service.loop("watch", partial(watch, engine, vigil), every=2)
     service.loop("prune uneventful", partial(prune_uneventful, engine), every=60, vital=False)
     service.loop("prune old", partial(prune_old, engine), every=3600, vital=False)

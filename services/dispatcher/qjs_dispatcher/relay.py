@@ -10,15 +10,27 @@ from qjs_infra.database import Record, fetch, fetch_value
 
 _PUBLISHED = Counter("qjs_events_published_total", "Events that the broker has confirmed.")
 
+_BATCH = 256
+_LOOK_AGAIN_SECONDS = 0.05
+
+# Publishing a short run's events costs as much as running it. So while such runs queue for slots, the events that no
+# service waits for give way to them, for three seconds at most.
+_IN_A_BURST = """
+WITH outbox AS NOT MATERIALIZED (SELECT id, at FROM event WHERE unpublished AND NOT urgent)
+SELECT (SELECT at FROM outbox ORDER BY id DESC OFFSET 20 LIMIT 1) > qjs_now() - interval '0.1 seconds'
+   AND (SELECT at FROM outbox ORDER BY id LIMIT 1) > qjs_now() - interval '3 seconds'
+   AND EXISTS (SELECT FROM run WHERE status = 'DUE')
+"""
+
 # The mark is cleared in a transaction that commits only after the broker's confirms.
 _TAKE = """
 WITH taken AS (
     (SELECT id FROM event WHERE unpublished AND urgent ORDER BY id LIMIT :most)
     UNION ALL
-    (SELECT id FROM event WHERE unpublished AND NOT urgent ORDER BY id LIMIT :most)
+    (SELECT id FROM event WHERE unpublished AND NOT urgent ORDER BY id LIMIT :most_plain)
     LIMIT :most
 )
-UPDATE event SET unpublished = false FROM taken WHERE event.id = taken.id
+UPDATE event SET unpublished = false WHERE id = ANY (ARRAY(SELECT id FROM taken))
 RETURNING event.id, uid, type, at, job_id, run_id, machine, actor, data, (SELECT installation FROM scheduler)
 """
 
@@ -30,13 +42,14 @@ def _message(event: Record) -> tuple[str, str, bytes]:
     return routing_key(kind, machine), str(uid), to_json(cloud_event(installation, uid, kind, at, data))
 
 
-async def relay(engine: AsyncEngine, broker: Broker, most: int = 256) -> int:
-    """Publish the next events, and say how many. One dispatcher relays at a time, so that they keep their order."""
+async def relay(engine: AsyncEngine, broker: Broker) -> float | None:
+    """Publish the next events. One dispatcher relays at a time, so that they keep their order."""
     async with engine.begin() as db:
         if not await fetch_value(db, "SELECT pg_try_advisory_xact_lock(7171003)"):
-            return 0
-        events = sorted(await fetch(db, _TAKE, most=most))
+            return _LOOK_AGAIN_SECONDS
+        in_a_burst = await fetch_value(db, _IN_A_BURST)
+        events = sorted(await fetch(db, _TAKE, most=_BATCH, most_plain=0 if in_a_burst else _BATCH))
         if events:
             await broker.publish([_message(event) for event in events])
     _PUBLISHED.inc(len(events))
-    return len(events)
+    return 0 if len(events) == _BATCH else _LOOK_AGAIN_SECONDS if in_a_burst else None

@@ -5,7 +5,6 @@ import select
 import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from qjs_contracts.masking import Masker
@@ -49,7 +48,7 @@ class Workplace:
         self.output = Spool(self.masker, assignment["max_output"])
         self.pid: int | None = None
         self._child_ended = child_ended
-        self._has_children = False
+        self._has_children = self._has_left_home = False
         self._read, self._write = os.pipe()
         self._poll = select.poll()
         self._poll.register(self._read, select.POLLIN)
@@ -83,6 +82,7 @@ class Workplace:
         except OSError:
             os.chdir("/")
         for folder in filter(None, (self._job.get("workdir"), step.get("workdir"))):
+            self._has_left_home = True
             try:
                 os.chdir(os.path.expanduser(self.fill(folder)))  # noqa: PTH111
             except OSError as error:
@@ -150,7 +150,7 @@ class Workplace:
 
     def clear(self) -> None:
         """End whatever the job has left running."""
-        patience = time.monotonic() + _LINGER_SECONDS
+        patience, left_something = time.monotonic() + _LINGER_SECONDS, self._has_children
         while self._has_children and time.monotonic() < patience:
             self._pump(0.02)
             _, self._has_children = reap()
@@ -160,9 +160,10 @@ class Workplace:
                 if reap()[1]:
                     end_descendants()
             self.output.note(f"{left} process{'' if left == 1 else 'es'} that the job left running had to be ended")
-        self._drain()
-        with suppress(OSError):
-            os.chdir("/")
+        if left_something:
+            self._drain()
+        if self._has_left_home:
+            os.chdir("/")  # so that the slot keeps no share from being unmounted
         os.close(self._read)
         os.close(self._write)
 
