@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint format bench pins
+.PHONY: run test lint format docs bench pins
 
 run: .venv/installed  ## Start everything, with the demo jobs
 	$(BIN)/qjs up --demo
@@ -18,6 +18,9 @@ lint: .venv/installed
 format: .venv/installed
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+docs: .venv/installed  ## Rewrite docs/reference.md from the models
+	$(BIN)/python docs/make_reference.py
 
 bench: .venv/installed  ## The product beside its peers; run it on an idle machine
 	$(BIN)/python -m tests.bench.compare
