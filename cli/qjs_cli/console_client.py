@@ -2,6 +2,7 @@
 
 import os
 from functools import cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -25,7 +26,10 @@ def _client() -> httpx.Client:
         raise Refused("QJS_URL is set, so QJS_TOKEN must be too. An administrator gets one with: qjs token create USER")
     if not url.startswith(("http://", "https://")) or not token.isascii():
         raise Refused("QJS_URL must begin with http:// or https://, and QJS_TOKEN must be a token.")
-    remote = httpx.URL(url).host not in ("127.0.0.1", "localhost", "::1")
+    try:
+        remote = httpx.URL(url).host not in ("127.0.0.1", "localhost", "::1")
+    except httpx.InvalidURL as error:
+        raise Refused(f"QJS_URL: {error}") from None
     return httpx.Client(
         base_url=f"{url.rstrip('/')}/api/v1",
         headers={"Authorization": f"Bearer {token.strip()}"},
@@ -45,6 +49,8 @@ def send(method: str, *path: str | int, body: Any = None, **query: Any) -> httpx
         response = client.request(
             method, address, json=body, params={key: value for key, value in query.items() if value is not None}
         )
+    except UnicodeEncodeError:
+        raise Refused("an argument is not UTF-8.") from None
     except httpx.TransportError as error:
         raise Unavailable(
             f"the console at {client.base_url.netloc.decode()} does not answer ({error}). Is `qjs up` running?"
@@ -54,6 +60,19 @@ def send(method: str, *path: str | int, body: Any = None, **query: Any) -> httpx
     is_ours = response.headers.get("content-type") == "application/json"
     detail = response.json().get("detail") if is_ours else f"the console answered {response.status_code}."
     raise Refused(detail) if response.is_client_error else Unavailable(detail)
+
+
+def download(path: Path, *address: str | int) -> None:
+    """The file appears whole or not at all."""
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        with _client().stream("GET", "/".join(map(str, address))) as response, draft.open("wb") as file:
+            file.writelines(response.raise_for_status().iter_bytes())
+        draft.replace(path)
+    except httpx.HTTPError as error:
+        raise Unavailable(f"{path.name} could not be fetched: {error}") from None
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def get(*path: str | int, **query: Any) -> Any:

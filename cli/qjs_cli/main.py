@@ -5,16 +5,19 @@ from typing import Annotated
 
 import typer
 
-from qjs_cli.commands import access, control, definitions, jobs, journal, runs, system
+from qjs_cli.commands import access, accounts, control, definitions, jobs, journal, runs, system
 from qjs_cli.console_client import Unavailable
 from qjs_cli.printing import tell
 from qjs_contracts.refusal import Refused
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None, add_completion=False)
-for subject in (system, definitions, jobs, runs, journal, control):
+for subject in (system, definitions, jobs, runs, accounts, journal, control):
     app.add_typer(subject.commands)
 for name in ("secret", "user", "token"):
     app.add_typer(getattr(access, name), name=name)
+
+
+app.add_typer(accounts.batch, name="batch")
 
 
 def _print_version(wanted: bool) -> None:

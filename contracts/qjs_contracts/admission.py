@@ -1,7 +1,7 @@
 """The one gate between a run and its start. Scheduled runs, requests and retries all pass through `decide`."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from qjs_contracts.configuration import Configuration
@@ -17,6 +17,9 @@ MACHINES = "machines"
 
 IN_LINE = (WaitReason.OVERLAP, WaitReason.LOCK, WaitReason.RETRY)
 """A run that waits for one of these keeps the later runs of its job behind it."""
+
+
+PATIENCE = timedelta(seconds=30)
 
 
 def job_lock(job_id: int) -> str:
@@ -50,6 +53,7 @@ class Candidate:
     job_id: int
     job: Job
     origin: Origin
+    place: datetime
     attempt: int = 1
     retry_at: datetime | None = None
     ignore_quiet_hours: bool = False
@@ -71,6 +75,8 @@ class World:
     machines: dict[str, MachineState] = field(default_factory=dict)
     """By name in lower case."""
     taken: set[str] = field(default_factory=set)
+    promised: dict[int, tuple[datetime, list[str]]] = field(default_factory=dict)
+    """The place in line and the locks of each run that has waited `PATIENCE` for several. Later runs leave them free."""
     first_in_line: dict[int, int] = field(default_factory=dict)
     """For each job whose runs are queued, the one that goes next."""
 
@@ -107,6 +113,8 @@ _NOT_MADE_UP = {
 
 def decide(run: Candidate, world: World) -> Admit | Wait | Skip:
     verdict = _gate(run, world)
+    if not (isinstance(verdict, Wait) and verdict.reason == WaitReason.LOCK):
+        world.promised.pop(run.id, None)
     if isinstance(verdict, Admit):
         world.taken.update(run.locks)
         world.machines[verdict.machine.lower()].runs += 1
@@ -153,6 +161,11 @@ def _gate(run: Candidate, world: World) -> Admit | Wait:
     for lock in shared:
         if lock in world.taken:
             return Wait(WaitReason.LOCK, f"another job of the {lock.replace(':', ' ')} is running", lock)
+    for lock in shared:
+        if any(
+            lock in locks and (place, other) < (run.place, run.id) for other, (place, locks) in world.promised.items()
+        ):
+            return Wait(WaitReason.LOCK, f"a job that has waited longer is next for the {lock.replace(':', ' ')}", lock)
 
     if quiet:
         quiet.append(("", _quiet_hours_of(machine, world), configuration.zone))

@@ -6,12 +6,15 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
 
+from qjs_contracts.accounts import Accounts
 from qjs_contracts.calendars import Calendar
 from qjs_contracts.connections import Connection
 from qjs_contracts.fields import Duration, MachineName, Many, Name, Strict, Zone, problem_at
 from qjs_contracts.jobs import Job
+from qjs_contracts.programs import Program
 from qjs_contracts.quiet_hours import QuietHours
 from qjs_contracts.recipients import Recipients
+from qjs_contracts.rules import Rule
 from qjs_contracts.timetable import Series, Timetable
 
 ServiceName = Literal["dispatcher", "notifier", "mail"]
@@ -62,6 +65,8 @@ class Configuration(Strict):
     machines: dict[MachineName, Machine] = {}
     services: dict[ServiceName, Service] = {}
     connections: dict[Name, Connection] = {}
+    programs: dict[Name, Program] = {}
+    accounts: Accounts | None = None
 
     def stored(self) -> dict[str, Any]:
         """The zone is always spelled out, since another computer starts with another."""
@@ -98,7 +103,8 @@ class Configuration(Strict):
         )
 
     @model_validator(mode="after")
-    def _machines_in_lower_case(self) -> Self:
+    def _names_in_lower_case(self) -> Self:
+        self.programs = {name.lower(): program for name, program in self.programs.items()}
         self.machines = {name.lower(): machine for name, machine in self.machines.items()}
         return self
 
@@ -107,3 +113,4 @@ class Definitions(Configuration):
     """A file for `qjs apply`."""
 
     jobs: dict[Name, Job] = {}
+    rules: dict[Name, Rule] = {}

@@ -1,16 +1,17 @@
 """Named connections to other servers."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Literal, Self
-from urllib.parse import SplitResult, quote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
 from qjs_contracts.durations import parse_duration
 from qjs_contracts.fields import Strict, problem_at
-from qjs_contracts.placeholders import fill
+from qjs_contracts.placeholders import fill, placeholders
 from qjs_contracts.recipients import Sender
+from qjs_contracts.refusal import Refused
 
 MAIL = "mail"
 MAIL_SCHEMES = ("smtp", "smtps")
@@ -29,6 +30,12 @@ def _checked_rate(text: str) -> str:
     return text
 
 
+def _secret(secrets: Mapping[str, str], name: str) -> str:
+    if name not in secrets:
+        raise Refused(f'the secret "{name}" is not set. Set it with: qjs secret set {name}')
+    return secrets[name]
+
+
 class Connection(Strict):
     """A server that qjs talks to. The one called `mail` sends all mail."""
 
@@ -43,19 +50,34 @@ class Connection(Strict):
     )
     host_key: str | None = Field(None, description="SFTP: the server's public key.")
 
-    def address(self, secret: Callable[[str], str]) -> SplitResult:
+    @property
+    def scheme(self) -> str:
+        """Without the name of a driver, as in `postgresql+asyncpg`."""
+        scheme = self.url.partition(":")[0].partition("+")[0].lower()
+        return {"postgres": "postgresql"}.get(scheme, scheme)
+
+    def address(self, secrets: Mapping[str, str]) -> SplitResult:
         """The URL, with its secrets filled in."""
-        return urlsplit(fill(self.url, lambda _, name: quote(secret(name), safe="")))
+        return urlsplit(fill(self.url, lambda _, name: quote(_secret(secrets, name), safe="")))
+
+    def credentials(self, secrets: Mapping[str, str]) -> tuple[str, str]:
+        """The user and the password; empty where there is none."""
+        address = self.address(secrets)
+        user, password = (
+            fill(given, lambda _, name: _secret(secrets, name)) if given else unquote(in_url or "")
+            for given, in_url in ((self.user, address.username), (self.password, address.password))
+        )
+        return user, password
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         # The URL is never quoted back: it may hold a password.
         try:
-            address = self.address(lambda _: "secret")
+            address = self.address(dict.fromkeys(placeholders(self.url, "secret"), "secret"))
             well_formed = bool(address.scheme) and "://" in self.url and address.port != 0
-        except ValueError:
+        except (ValueError, Refused):
             well_formed = False
-        if not well_formed or "@" in address.path + address.fragment:
+        if not well_formed or "@" in address.path + address.fragment + address.query.partition("=")[0]:
             raise problem_at(
                 "url", "not a URL like smtp://user@host:587. A password with / ? or # goes under the key password"
             )

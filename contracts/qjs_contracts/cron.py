@@ -42,8 +42,10 @@ def check_cron(expression: str) -> str:
 
 
 def cron_in_words(expression: str) -> str:
-    words = CronSim(_plain(expression), _ANY_TIME).explain()
-    return words[0].lower() + words[1:]
+    cron = CronSim(_plain(expression), _ANY_TIME)
+    words = re.sub(r"([23])([123])th\b", lambda day: day[0][:2] + ("st", "nd", "rd")[int(day[2]) - 1], cron.explain())
+    short = not cron.parts[3].startswith("*") and min(cron.days) > 0 and max(cron.days) > 28
+    return words[0].lower() + words[1:] + (", passing over months that lack such a day" if short else "")
 
 
 def next_cron_time(expression: str, after: datetime, zone: ZoneInfo) -> datetime | None:

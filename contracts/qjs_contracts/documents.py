@@ -22,13 +22,15 @@ _EXPECTED = {
 }
 
 
-def _located(file: str, tree: Any, path: Path, message: str) -> str:
+def _located(file: str | None, tree: Any, path: Path, message: str) -> str:
+    if file is None:
+        return f'the stored job "{path[1]}": {message}'
     line, found = line_of(tree, path)
     words: list[str] = []
     for part in found:
         if isinstance(part, int):
-            words[-1:] = [f"step {part + 1}"] if words[-1:] == ["steps"] else words[-1:]
-        elif words == found[:1] and found[0] != "settings":
+            words[-1:] = [f"{words[-1][:-1]} {part + 1}"] if words[-1:] in (["steps"], ["actions"]) else words[-1:]
+        elif words == found[:1] and found[0] not in ("settings", "accounts"):
             words = [f'{words[0].removesuffix("s")} "{part}"']
         elif f'"{part}"' not in message and words[-1:] != [part]:
             words.append(part)
@@ -37,7 +39,8 @@ def _located(file: str, tree: Any, path: Path, message: str) -> str:
 
 @dataclass(frozen=True)
 class Document:
-    file: str
+    file: str | None
+    """None for jobs that are stored already."""
     tree: Any
     definitions: Definitions
 

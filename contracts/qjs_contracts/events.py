@@ -8,6 +8,7 @@ from typing import Any
 from uuid import UUID
 
 EXCHANGE = "qjs.events"
+ACCOUNTS_EXCHANGE = "qjs.accounts"
 CONTENT_TYPE = "application/cloudevents+json"
 
 
@@ -30,6 +31,14 @@ class Event(StrEnum):
     JOB_CREATED = "JobCreated"
     JOB_CHANGED = "JobChanged"
     JOB_DELETED = "JobDeleted"
+    BATCH_REQUESTED = "BatchRequested"
+    BATCH_OPENED = "BatchOpened"
+    BATCH_ENDED = "BatchEnded"
+    BATCH_STOPPING = "BatchStopping"
+    BATCH_UNDONE = "BatchUndone"
+    RULE_FAILED = "RuleFailed"
+    ERRAND_ASKED = "ErrandAsked"
+    ACCOUNT_TRIGGERED = "AccountTriggered"
     MACHINE_ONLINE = "MachineOnline"
     MACHINE_OFFLINE = "MachineOffline"
     MACHINE_SILENT = "MachineSilent"
@@ -49,15 +58,15 @@ class Event(StrEnum):
 
 
 @cache
-def routing_key(event: str, machine: str | None) -> str:
-    """`JobDue` on `SCHED.1` goes out as `job.due.sched-1`."""
+def routing_key(event: str, name: str | None) -> str:
+    """`JobDue` on the machine `SCHED.1` goes out as `job.due.sched-1`. An account's event ends in its trigger."""
     words = [word.lower() for word in re.findall("[A-Z][a-z]+", event)]
-    if machine:
-        words.append(machine.lower().replace(".", "-"))
+    if name:
+        words.append(name.lower().replace(".", "-"))
     return ".".join(words)
 
 
-def cloud_event(installation: UUID, uid: UUID, event: str, at: datetime, data: dict[str, Any]) -> dict[str, Any]:
+def cloud_event(installation: UUID, uid: UUID | str, event: str, at: datetime, data: dict[str, Any]) -> dict[str, Any]:
     """The CloudEvents 1.0 form of an event."""
     return {
         "specversion": "1.0",

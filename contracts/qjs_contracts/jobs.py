@@ -11,7 +11,7 @@ from qjs_contracts.quiet_hours import QuietHours
 from qjs_contracts.recipients import Recipients
 from qjs_contracts.schedules import Bounded, Schedule
 from qjs_contracts.statuses import HoldReason
-from qjs_contracts.steps import Environment, Step
+from qjs_contracts.steps import Environment, RunStep, Statement, Step, StepSettings
 
 
 class Notify(Strict):
@@ -77,11 +77,13 @@ class Job(Bounded):
     run_if_done: Many[Name] = Field([], description="Jobs that must have succeeded first.")
     exclusive: Many[Name] = Field([], description="Groups of which only one job runs at a time, such as WORDMERGE.")
     queue: Name | None = Field(None, description="A single-threaded queue: its jobs run one by one, oldest first.")
-    steps: Many[Step] = Field(min_length=1, max_length=1000, description="Run in order, until one fails.")
+    steps: Many[Step] = Field([], max_length=1000, description="Run in order, until one fails.")
+    run: Statement | None = Field(None, description="In place of steps: `do PROGRAM [in MODULE] [with ARGUMENTS]`.")
     workdir: str | None = Field(None, description="The working folder. By default, the executor user's home.")
     env: Environment = Field({}, description="Environment variables for every step.")
     params: dict[VariableName, str] = Field({}, description="Parameters and their defaults, used as ${param:NAME}.")
     max_minutes: float | None = Field(None, gt=0, le=525_600, description="Ends a run that takes longer.")
+    max_accounts: int | None = Field(None, ge=0, description="A QFileStep that matches more fails, changing nothing.")
     retries: Annotated[Retries, BeforeValidator(_retries, json_schema_input_type=int | Retries)] | None = Field(
         None, description="A number of further attempts, or their settings."
     )
@@ -97,12 +99,18 @@ class Job(Bounded):
     def _is_consistent(self) -> Self:
         if len(self.machine) > 1 and ANY_MACHINE in map(str.lower, self.machine):
             raise problem_at("machine", f'"{ANY_MACHINE}" stands alone, not in a list')
+        if bool(self.steps) == bool(self.run):
+            raise problem_at("run", "a job has either steps or run" if self.run else "steps, or run, is missing")
         names = [step.name.casefold() for step in self.steps if step.name]
         if len(set(names)) < len(names):
             raise problem_at("steps", "two steps have the same name")
         if len(set(map(str.upper, self.params))) < len(self.params):
             raise problem_at("params", "two parameters differ only in letter case")
         return self
+
+    @property
+    def all_steps(self) -> list[StepSettings]:
+        return [RunStep(run=self.run)] if self.run else list(self.steps)
 
     @property
     def on_any_machine(self) -> bool:

@@ -25,6 +25,7 @@ class Cause(StrEnum):
 
     EXIT = "exit"
     START = "start"
+    ACCOUNTS = "accounts"
     TIMEOUT = "timeout"
     TERMINATED = "terminated"
     LOST = "lost"
@@ -72,6 +73,20 @@ class Switched(StrEnum):
     DISABLED = "disabled"
     ENDED = "ended"
     KILLED = "killed"
+
+
+class BatchStatus(StrEnum):
+    OPENING = "opening"
+    APPLYING = "applying"
+    CLOSING = "closing"
+    DONE = "done"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    REFUSED = "refused"
+    UNDONE = "undone"
+
+
+BATCH_UNDER_WAY = (BatchStatus.OPENING, BatchStatus.APPLYING, BatchStatus.CLOSING)
 
 
 class Role(StrEnum):

@@ -1,12 +1,16 @@
 """The settings of each kind of step. A step is known by the key that names its kind."""
 
+import re
 import shlex
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, WithJsonSchema
 
+from qjs_contracts.accounts import Identifier, Trigger, watched_field
 from qjs_contracts.fields import Name, Strict, VariableName, keys_of, problem_at
+from qjs_contracts.placeholders import fill_script, placeholders
 from qjs_contracts.refusal import did_you_mean
+from qjs_contracts.run_statements import parse_statement
 
 Environment = dict[VariableName, str]
 _SHELL_SIGNS = "();<>|&"
@@ -20,6 +24,11 @@ def _arguments(given: Any) -> Any:
     if any(word[0] in _SHELL_SIGNS for word in words):
         raise ValueError("a command is run without a shell, so | > && and the like mean nothing. Use a shell step")
     return shlex.split(given)
+
+
+def _script(text: str) -> str:
+    fill_script(text, lambda kind, name: name)
+    return text
 
 
 class StepSettings(Strict):
@@ -42,11 +51,63 @@ class CommandStep(StepSettings):
 class ShellStep(StepSettings):
     """Runs a bash script."""
 
-    shell: str = Field(min_length=1, max_length=100_000, description="The script.")
+    shell: Annotated[str, AfterValidator(_script)] = Field(min_length=1, max_length=100_000, description="The script.")
     strict: bool = Field(True, description="Whether the first failing command, in a pipeline too, fails the step.")
 
 
-STEP_KINDS: dict[str, type[StepSettings]] = {"command": CommandStep, "shell": ShellStep}
+def _statement(text: str) -> str:
+    parse_statement(text)
+    return text
+
+
+Statement = Annotated[str, AfterValidator(_statement)]
+
+
+class RunStep(StepSettings):
+    """Starts a built-in program, or one of `programs`."""
+
+    run: Statement = Field(description="`do PROGRAM [in MODULE] [with ARGUMENTS]`.")
+
+
+def _system_trigger(trigger: str) -> str:
+    if watched_field(trigger):
+        raise ValueError(f"QFileStep fires a trigger of SYSTEM, and {trigger} is a field")
+    return trigger
+
+
+def _without_placeholders(text: str) -> str:
+    if placeholders(text, "param") or placeholders(text, "secret"):
+        raise ValueError("a value is never pasted into a filter. Write m.NAME for a parameter, or :NAME in a SELECT")
+    return text
+
+
+class Scan(Strict):
+    """Which accounts a QFileStep steps through, and the trigger that it fires for them."""
+
+    trigger: Annotated[Trigger, AfterValidator(_system_trigger)] = Field("SYSTEM.QFILESTEP", description="Its name.")
+    filter: Annotated[str, AfterValidator(_without_placeholders)] | None = Field(
+        None, description="An expression or a SELECT. By default, the accounts whose `cdate` is empty."
+    )
+    table: Identifier | None = Field(None, description="The table to scan. By default, that of `accounts`.")
+    key: Identifier | None = Field(None, description="Its column for the account. By default, that of `accounts`.")
+
+    @property
+    def is_select(self) -> bool:
+        return bool(re.match(r"[\s(]*(select|with)\s", self.filter or "", re.IGNORECASE))
+
+
+class QFileStep(StepSettings):
+    """Applies the rules of a trigger to each account that matches."""
+
+    qfilestep: Scan = Field(description="What to scan.")
+
+
+STEP_KINDS: dict[str, type[StepSettings]] = {
+    "command": CommandStep,
+    "shell": ShellStep,
+    "run": RunStep,
+    "qfilestep": QFileStep,
+}
 
 
 def _kind(step: Any) -> str | None:
@@ -70,7 +131,10 @@ def _one_kind(given: Any) -> Any:
 
 
 Step = Annotated[
-    Annotated[CommandStep, Tag("command")] | Annotated[ShellStep, Tag("shell")],
+    Annotated[CommandStep, Tag("command")]
+    | Annotated[ShellStep, Tag("shell")]
+    | Annotated[RunStep, Tag("run")]
+    | Annotated[QFileStep, Tag("qfilestep")],
     Discriminator(_kind),
     BeforeValidator(_one_kind),
 ]

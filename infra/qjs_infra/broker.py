@@ -12,10 +12,11 @@ from aiormq import spec
 from faststream import AckPolicy
 from faststream.rabbit import Channel, ExchangeType, RabbitBroker, RabbitExchange, RabbitQueue
 
-from qjs_contracts.events import CONTENT_TYPE, EXCHANGE
+from qjs_contracts.events import ACCOUNTS_EXCHANGE, CONTENT_TYPE, EXCHANGE
 from qjs_infra.logs import log
 
 EVENTS = RabbitExchange(EXCHANGE, type=ExchangeType.TOPIC, durable=True)
+_ACCOUNTS = RabbitExchange(ACCOUNTS_EXCHANGE, type=ExchangeType.TOPIC, durable=True)
 CONFIRM_SECONDS = 5
 
 
@@ -67,7 +68,8 @@ class Broker:
         while self._connection is None:
             try:
                 connection = await self._faststream.connect()
-                await self._faststream.declare_exchange(EVENTS)
+                for exchange in (EVENTS, _ACCOUNTS):
+                    await self._faststream.declare_exchange(exchange)
                 await self._faststream.start()
                 self._connection = connection
             except Exception as error:
@@ -79,7 +81,7 @@ class Broker:
         self._connection.reconnect_callbacks.add(lambda *_: on_connected())
         on_connected()
 
-    async def publish(self, messages: Sequence[tuple[str, str, bytes]]) -> None:
+    async def publish(self, messages: Sequence[tuple[str, str, bytes]], exchange: str = EXCHANGE) -> None:
         """Send each (routing key, id, body) in order, and return once the broker has confirmed them all."""
         if self._connection is None or not self.connected:
             raise ConnectionError("the broker does not answer")
@@ -91,7 +93,7 @@ class Broker:
                 *(
                     channel.basic_publish(
                         body,
-                        exchange=EXCHANGE,
+                        exchange=exchange,
                         routing_key=key,
                         properties=spec.Basic.Properties(content_type=CONTENT_TYPE, delivery_mode=2, message_id=uid),
                         wait=False,

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -129,4 +130,7 @@ async def turn(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
 def describe(error: BaseException) -> str:
     """An error in one line, without the statement that met it."""
     cause = getattr(error, "orig", None) or error
-    return str(cause).partition("\n")[0] or type(cause).__name__
+    line = str(cause).partition("\n")[0]
+    # An expression's SQL has no other way to raise an error of its own than to misread a sentence.
+    own = re.fullmatch(r'invalid input syntax for type boolean: "(.*)\."', line)
+    return own[1] if own else line or type(cause).__name__

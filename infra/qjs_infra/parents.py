@@ -14,18 +14,20 @@ from qjs_infra.database import Record, as_json, fetch
 # A parent is done unless something stands after its last success: a run due no later than the child that did not
 # succeed, or a time that has not been fired. A parent with no schedule is only as fresh as its own parents, so the
 # question passes up through it. A child that its parents started asks only that none has failed since.
+# An inactive parent's times are not recorded, so each success that someone asked for serves its child once.
 _UNMET = """
-WITH RECURSIVE ancestor (asker, due_at, triggered, job_id) AS (
-    SELECT asker, due_at, triggered, dependency.parent_id
+WITH RECURSIVE ancestor (asker, due_at, triggered, child_id, job_id) AS (
+    SELECT asker, due_at, triggered, dependency.child_id, dependency.parent_id
     FROM jsonb_to_recordset(:asked) AS asked (asker int, job_id bigint, due_at timestamptz, triggered boolean)
     JOIN dependency ON dependency.child_id = asked.job_id
     UNION
-    SELECT asker, due_at, triggered, dependency.parent_id
+    SELECT asker, due_at, triggered, ancestor.child_id, dependency.parent_id
     FROM ancestor JOIN dependency ON dependency.child_id = ancestor.job_id AND dependency.triggers
     WHERE NOT triggered
 )
 SELECT DISTINCT ON (asker) asker, job.id AS job_id, job.name, done.due_at IS NULL AS never, unfired.at AS unfired_at,
-       job.unfired_at = unfired.at AS was_inactive, later.id AS run_id, later.status, later.cause, later.due_at
+       used.up AS used_up, job.unfired_at = unfired.at AS was_inactive,
+       later.id AS run_id, later.status, later.cause, later.due_at
 FROM ancestor
 JOIN job ON job.id = ancestor.job_id
 CROSS JOIN LATERAL (
@@ -35,20 +37,27 @@ CROSS JOIN LATERAL (
 LEFT JOIN LATERAL (
     SELECT due_at FROM run
     WHERE job_id = job.id AND status IN ('RAN', 'SUCCESS', 'ERROR') AND (status <> 'ERROR' OR cause = 'mail')
+      AND qjs_is_whole(request)
     ORDER BY due_at DESC LIMIT 1
 ) done ON true
 LEFT JOIN LATERAL (
     SELECT id, status, cause, due_at FROM run
     WHERE job_id = job.id AND due_at > coalesce(done.due_at, '-infinity')
       AND due_at <= CASE WHEN triggered OR link.follows THEN 'infinity' ELSE ancestor.due_at END
-      AND (status = 'ERROR' OR NOT triggered AND NOT (status = 'SKIPPED' AND origin = 'request'))
+      AND (status = 'ERROR' OR NOT triggered AND NOT (origin = 'request' AND status IN ('SKIPPED', 'RAN', 'SUCCESS')))
     ORDER BY due_at DESC LIMIT 1
 ) later ON true
 CROSS JOIN LATERAL (
     SELECT min(at) AS at FROM (VALUES (job.next_run), (job.unfired_at)) passed (at)
     WHERE NOT triggered AND at <= ancestor.due_at AND at > coalesce(done.due_at, '-infinity')
 ) unfired
-WHERE done.due_at IS NULL OR later.id IS NOT NULL OR unfired.at IS NOT NULL OR link.about_to_start AND NOT triggered
+CROSS JOIN LATERAL (
+    SELECT NOT job.active AND NOT triggered AND job.unfired_at <= ancestor.due_at AND EXISTS (
+        SELECT FROM run WHERE job_id = ancestor.child_id AND status IN ('RAN', 'SUCCESS') AND claimed_at > done.due_at
+    ) AS up
+) used
+WHERE done.due_at IS NULL OR later.id IS NOT NULL OR unfired.at IS NOT NULL OR used.up
+   OR link.about_to_start AND NOT triggered
 ORDER BY asker, later.status = 'ERROR' DESC NULLS LAST, link.follows, job.id
 """
 
@@ -62,6 +71,8 @@ def _sentence(parent: Record, zone: ZoneInfo) -> str:
         if parent.status == Status.SKIPPED:
             return f"{name} was skipped ({run}: {parent.cause})"
         return f"{name} has not finished ({run})"
+    if parent.used_up:
+        return f"{name} is inactive, and has not succeeded since this job last did"
     if parent.was_inactive:
         return f"{name} was inactive at {spoken(parent.unfired_at, zone)} and has not succeeded since"
     return f"{name} has never succeeded" if parent.never and not parent.unfired_at else f"{name} has yet to start"

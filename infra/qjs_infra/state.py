@@ -15,6 +15,13 @@ from qjs_infra.database import fetch, fetch_one
 SCHEDULER = "scheduler"
 """The name of the switch that pauses everything."""
 
+# A clock that is set years ahead by mistake must not empty the history, so a gap is believed only after a day.
+TRUSTED_NOW = """
+SELECT CASE WHEN gap_to > qjs_now() - interval '1 day' THEN gap_from
+            ELSE least(coalesce(ticked_at, 'epoch'), qjs_now()) END
+FROM scheduler
+"""
+
 
 @dataclass(frozen=True, slots=True)
 class State:

@@ -132,6 +132,7 @@ revision = Table(
     _required("author", Text),
     _required("made_at", Time),
     _required("definition", JSONB),
+    Column("work", JSONB),  # the steps, where run statements were expanded into others
     _required("machine", Text),
     _required("secrets", ARRAY(Text)),
     _required("retry_delays", ARRAY(Double)),
@@ -171,6 +172,7 @@ run = Table(
     Column("detail", Text),
     Column("wait_reason", Text),
     Column("wait_key", Text),
+    Column("wants", ARRAY(Text)),  # all of its shared locks, while it waits for one of them
     Column("check_at", Time),  # when admission looks at it again, if no key wakes it sooner
     Column("retry_at", Time),
     Column("start_by", Time),
@@ -190,6 +192,7 @@ run = Table(
     _partial("run_due", "machine", "queued_at", "run_order", "id", where="status = 'DUE'"),
     _partial("run_active", "executor_id", where="status IN ('SPAWNED', 'STARTED', 'RUNNING')"),
     _partial("run_waiting_job", "job_id", "wait_reason", where="status = 'WAITING'"),
+    _partial("run_waiting_locks", "queued_at", where="status = 'WAITING' AND cardinality(wants) > 1"),
     _partial("run_waiting_time", "check_at", where="status = 'WAITING' AND check_at IS NOT NULL"),
     _partial(
         "run_waiting_key",
@@ -221,6 +224,83 @@ output = Table(
     _required("size", Integer),
     _required("past_cap", Boolean),
     _required("deflated", LargeBinary),
+)
+
+file = Table(
+    "file",
+    metadata,
+    _id(),
+    _required("run_id", BigInteger),
+    _required("name", Text),
+    _required("size", BigInteger),
+    _required("made_at", Time),
+    Index("file_run", "run_id", "name", unique=True),
+)
+
+file_piece = Table(
+    "file_piece",
+    metadata,
+    Column("file_id", BigInteger, ForeignKey("file.id", ondelete="CASCADE"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    _required("deflated", LargeBinary),
+)
+
+rule = Table(
+    "rule",
+    metadata,
+    Column("key", Text, primary_key=True),
+    _required("name", Text),
+    _required("trigger", Text),
+    _required("active", Boolean),
+    _required("definition", JSONB),
+    _required("author", Text),
+    _required("made_at", Time),
+    Index("rule_trigger", "trigger"),
+)
+
+# One pass of a trigger's rules over accounts. Its matches and its ledger are in the firm's database, under `uid`.
+batch = Table(
+    "batch",
+    metadata,
+    _id(),
+    _required("uid", Uuid, default="gen_random_uuid()"),
+    _required("trigger", Text),
+    _required("frozen", JSONB),  # the scan, the rules, `accounts` and the zone, as they were at `made_at`
+    Column("job_id", BigInteger),  # these four are empty for a batch of changed fields
+    Column("run_id", BigInteger),
+    Column("attempt", SmallInteger),
+    Column("step", Integer),
+    _required("status", Text, default="'opening'"),
+    _required("opened", Integer, default="1"),  # how often, so that work on an earlier opening cannot end this one
+    _required("stop", Boolean, default="false"),
+    _required("superseded", Boolean, default="false"),
+    Column("matches", BigInteger),
+    _required("done", BigInteger, default="0"),
+    _required("failed", BigInteger, default="0"),
+    Column("detail", Text),
+    Column("summary", JSONB),
+    _required(
+        "effects_through", BigInteger, default="0"
+    ),  # the last ledger entry whose mail and requests have gone out
+    _required("unpublished", Boolean, default="false"),
+    _required("made_at", Time),
+    Column("ended_at", Time),
+    _partial("batch_under_way", "id", where="status IN ('opening', 'applying', 'closing')"),
+    _partial("batch_unpublished", "id", where="unpublished"),
+    _partial("batch_run", "run_id", where="run_id IS NOT NULL"),
+    _partial("batch_job", "job_id", where="job_id IS NOT NULL AND NOT superseded"),
+)
+
+# What the console asks of the qfilestep service, and its answer.
+errand = Table(
+    "errand",
+    metadata,
+    _id(),
+    _required("kind", Text),
+    _required("request", JSONB),
+    _required("asked_at", Time),
+    Column("answer", JSONB),
+    _partial("errand_open", "id", where="answer IS NULL"),
 )
 
 # The outbox, the scheduler's log and, where there is an actor, the audit trail.

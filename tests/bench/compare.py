@@ -2,13 +2,15 @@
 
 import argparse
 
-from tests.bench import scheduling
+from tests.bench import accounts, scheduling
 from tests.support.servers import embedded
 
 BENCHMARKS = {
     "burst": scheduling.compare_bursts,
     "lateness": scheduling.compare_lateness,
     "idle": scheduling.compare_idle,
+    "accounts": accounts.compare_fan_out,
+    "accounts-large": accounts.compare_large_fan_out,
 }
 
 if __name__ == "__main__":

@@ -143,7 +143,7 @@ def test_events_can_be_followed(firm):
 
 def test_each_service_serves_health_and_metrics(firm):
     processes = firm.json("status")["processes"]
-    assert {one["name"] for one in processes} == {"console", "dispatcher", "executor", "notifier"}
+    assert {one["name"] for one in processes} == {"console", "dispatcher", "executor", "notifier", "qfilestep"}
     with httpx.Client(trust_env=False) as client:
         for one in processes:
             assert "qjs_loop_seconds_count" in client.get(one["metrics_url"]).text

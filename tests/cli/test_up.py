@@ -41,7 +41,7 @@ def start_gated(firm, folder, name):
 
 def test_everything_listens_on_loopback_only_behind_generated_passwords(firm):
     running = pids(firm)
-    assert set(running) == {"postgres", "rabbitmq", "console", "dispatcher", "executor", "notifier"}
+    assert set(running) == {"postgres", "rabbitmq", "console", "dispatcher", "executor", "notifier", "qfilestep"}
     sockets = [
         one for pid in running.values() for one in psutil.Process(pid).net_connections() if one.status == "LISTEN"
     ]
@@ -58,6 +58,12 @@ def test_the_demo_jobs_run(firm):
     firm.qjs("run", "demo-download", "--wait")
     until(lambda: firm.get("runs", job="demo-import", status="SUCCESS"))
     assert "25 generated claims" in firm.qjs("logs", firm.get("runs", job="demo-import", status="SUCCESS")[0]["id"])
+
+
+def test_the_demo_firms_rules_apply(firm):
+    for job in ("demo-idle", "demo-suits", "demo-tasks"):
+        firm.qjs("run", job, "--wait")
+        assert all(rule["count"] for rule in firm.json("batch", "show", firm.json("batches")[0]["id"])["rules"])
 
 
 def test_a_second_up_leaves_the_first_alone(firm):

@@ -67,6 +67,47 @@ async def test_a_password_typed_into_a_connection_is_kept_only_as_a_secret(offic
     )[-1].items()
 
 
+@pytest.mark.parametrize(
+    "url",
+    [
+        "sftp://me@firm.com:hunter2@host",
+        "mssql://h/db?odbc_connect=UID=a;PWD=hunter2;X=1",
+        "postgresql://h/db?password=hunter2",
+    ],
+)
+async def test_a_password_is_found_wherever_a_url_keeps_it(office, url):
+    await office.apply(connections={"other": {"url": url}})
+    async with office.engine.connect() as db:
+        assert list((await office.vault.read_all(db)).values()) == ["hunter2"]
+    assert "hunter2" not in (await office.call("GET", "definitions")).text
+
+
+@pytest.mark.parametrize(
+    ("run", "message"),
+    [
+        ("do qfilstep", 'run: no program is called "qfilstep". Did you mean "qfilestep"?'),
+        ("do letters", "letters needs an argument for code"),
+        ("do letters with 1, 2", "letters is given 2 arguments, and takes 1 (code)"),
+        ('do qfilestep with "DEBT.DESK"', "QFileStep fires a trigger of SYSTEM"),
+        ('do qfilestep with "X", "debt.desk = ${param:desk}"', "a value is never pasted into a filter"),
+    ],
+)
+async def test_a_wrong_run_statement_is_refused(office, run, message):
+    await office.apply(programs={"letters": {"params": "code", "steps": {"command": "date"}}})
+    assert message in await refusal(office, json.dumps({"jobs": {"a": {"machine": "M1", "run": run}}}))
+
+
+async def test_a_program_cannot_be_changed_or_deleted_from_under_its_job(office):
+    await office.apply(
+        {"a": {"steps": [{"run": "do letters with 1"}]}},
+        programs={"letters": {"params": "code", "steps": {"command": "date"}}},
+    )
+    assert 'the stored job "a": letters is given 1' in await refusal(
+        office, "programs: {letters: {steps: {command: date}}}"
+    )
+    assert "is used by a" in (await office.call("DELETE", "definitions/program/letters")).text
+
+
 async def test_apply_neither_lifts_a_hold_nor_brings_one_back(office):
     await office.try_apply(NIGHT)
     await office.post("jobs/download/release")

@@ -66,6 +66,22 @@ async def test_the_answer_follows_a_run_through_its_life(office):
     assert (sentence.endswith("because run 2 failed: it broke."), fix) == (True, "qjs release report")
 
 
+async def test_a_report_that_waits_is_not_mistaken_for_work_to_do(office, hand):
+    await office.apply({"report": {"report": {"to": "desk@example.com"}}})
+    await office.post("services/mail/disable")
+    await office.request("report")
+    await office.work(hand)
+    assert (await said(office))[1] == "qjs enable mail"
+
+
+async def test_a_jobs_name_stands_for_its_running_run_whatever_its_backlog(office, hand):
+    await office.apply({"report": {}})
+    runs = [await office.request("report") for _ in range(3)]
+    await office.tick()
+    await hand.claim()
+    assert (await office.get("jobs/report/current-run", waiting=True))["id"] == runs[0]
+
+
 async def test_a_missing_dispatcher_is_named(office, hand):
     await office.apply({"report": HOURLY})
     assert (await office.get("jobs/report/why"))["fix"] == "qjs serve dispatcher"

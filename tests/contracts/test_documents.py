@@ -86,6 +86,7 @@ def test_a_wrong_value_is_refused_with_its_file_line_and_cause(line, message):
         ("command: date > today", "step 2: command: a command is run without a shell"),
         ("command: []", "step 2: command: this cannot be empty"),
         ("date", "step 2: a step begins with its kind"),
+        ("shell: \"cat <<'X'\\n${param:a}\\nX\"", "step 2: shell: nothing is filled in inside a quoted here-document"),
     ],
 )
 def test_a_wrong_step_is_refused_on_its_own_line(step, message):
@@ -102,6 +103,11 @@ def test_a_wrong_step_is_refused_on_its_own_line(step, message):
         (HEAD + '    notes: "a\\0b"\n', "jobs.yaml:5: a NUL character"),
         (HEAD + "    notes: !important\n", 'jobs.yaml:5: "!important" reads as a YAML tag'),
         ("jobs:\n  night:\n    steps: [{shell: date}]\n", 'jobs.yaml:2: job "night": machine is missing'),
+        ("jobs:\n  night:\n    machine: M1\n", 'jobs.yaml:2: job "night": steps, or run, is missing'),
+        (
+            "rules:\n  r:\n    trigger: X\n    actions:\n      - note: '{1 +}'\n",
+            'jobs.yaml:5: rule "r": action 1: note: ',
+        ),
         ("job: {}", 'jobs.yaml:1: unknown key "job". Did you mean "jobs"?'),
         ("jobs: " + "[" * 40, "jobs.yaml:1: nested more than 32 levels"),
         ("- night", "jobs.yaml:1: expected keys and values"),

@@ -78,6 +78,23 @@ async def test_a_frequent_job_keeps_its_place_in_line_for_a_lock(office, hand):
     assert started == ["a", "b", "c", "a", "b", "c"]
 
 
+async def test_a_job_that_needs_two_busy_groups_gets_them_in_the_end(office, hand):
+    busy = {"schedule": {"every": "10s"}}
+    await office.apply(
+        {"a": busy | {"exclusive": "A"}, "b": busy | {"exclusive": "B"}, "both": {"exclusive": ["A", "B"]}}
+    )
+    await office.wait(10)
+    started = await hand.claim()
+    await office.request("both")
+    for name in "ababab":
+        await office.wait(10)
+        if name in hand.running:
+            await hand.finish(name)
+        await office.tick()
+        started += await hand.claim()
+    assert started == ["a", "b", "a", "b", "both"]
+
+
 async def test_whatever_people_do_no_lock_is_shared_and_no_run_is_stranded(office, hand):
     chance = random.Random(7)
     groups = {f"j{n}": chance.sample("XYZ", chance.randint(0, 2)) for n in range(8)}

@@ -1,3 +1,4 @@
+from qjs_dispatcher.prune import prune_uneventful
 from tests.support.office import on
 
 DOWNLOAD = {"schedule": {"daily": "05:00"}}
@@ -72,6 +73,47 @@ async def test_a_job_with_no_schedule_starts_once_each_parent_has_succeeded_anew
     assert [await run("a"), await run("a"), await run("b")] == [[], [], ["both"]]
     assert [await run("b"), await run("b", failing=["b"]), await run("a"), await run("b")] == [[], [], [], ["both"]]
     assert "waiting for a and b to succeed anew" in (await office.why("both"))["sentence"]
+
+
+async def test_a_parents_old_success_does_not_count_once_it_is_due_again(office, hand):
+    parent = DOWNLOAD | {"on_failure": "continue"}
+    await office.apply({"a": parent, "b": parent, "both": {"run_if_done": ["a", "b"]}})
+    await night(office, hand, 1, failing=["b"])
+    await office.wait_until(on("05:00", 2))
+    await hand.claim()
+    await hand.finish("b")
+    assert await office.work(hand) == []
+    await hand.finish("a")
+    assert await office.work(hand) == ["both"]
+
+
+async def test_a_run_of_an_inactive_parent_serves_its_child_once(office, hand):
+    await office.apply({"download": DOWNLOAD | {"active": False}, "import": IMPORT})
+    await office.request("download")
+    assert [await night(office, hand, day) for day in (1, 2)] == [["download", "import"], []]
+
+
+async def test_a_run_of_only_some_steps_lets_no_dependant_go(office, hand):
+    steps = {"steps": [{"command": "date"}] * 2}
+    await office.apply({"download": DOWNLOAD | steps, "import": IMPORT, "unzip": {"run_if_done": "download"}})
+    await night(office, hand, 1, failing=["download"])
+    await office.request("download", steps=["2"])
+    assert await office.work(hand) == ["download"]
+    await office.request("download", resume=True)
+    assert sorted(await office.work(hand)) == ["download", "import", "unzip"]
+
+
+async def test_pruning_leaves_the_skipped_times_that_hold_a_child_back(office, hand):
+    await office.apply({"download": DOWNLOAD | {"history": "notable"}, "import": IMPORT})
+    await night(office, hand, 1)
+    await office.post("jobs/download/hold")
+    await night(office, hand, 2)
+    await office.request("download")
+    await office.work(hand, failing=["download"])
+    await office.sql("UPDATE event SET unpublished = false, unnoticed = false")
+    await prune_uneventful(office.engine)
+    await office.post("scheduler/reset")
+    assert await office.work(hand) == []
 
 
 async def test_a_held_child_records_the_start_it_missed_and_release_does_not_fire_it(office, hand):

@@ -48,6 +48,14 @@ def test_a_run_records_where_and_how_long_it_ran(firm):
         ({"shell": "x=$(yes | head -1); test $x = y"}, 0),
         ({"shell": "yes | head -1; false; true"}, 1),
         ({"shell": "exit 141"}, 141),
+        ({"shell": "sh -c 'kill -PIPE $$'; true"}, 141),
+        ({"shell": "yes | head -1; sh -c 'kill -PIPE $$'; true"}, 141),
+        ({"shell": "false | yes | head -1"}, 141),
+        ({"shell": "x=$(false; echo hi)"}, 1),
+        ({"shell": "yes | head -1; set +e; false; true"}, 0),
+        ({"shell": "f() { yes | head -1; }; f; true"}, 0),
+        ({"shell": "f() { yes | head -1; }; f; false; true"}, 1),
+        ({"shell": "(yes | head -1); for n in 1 2; do yes | head -1; done; true"}, 0),
         ({"shell": "f() { false; true; }; f"}, 1),
         ({"shell": "if false; then :; fi; false || true"}, 0),
         ({"shell": "set +e; false; true"}, 0),
@@ -99,9 +107,10 @@ def test_a_job_gets_its_own_environment_and_folder_and_none_of_the_schedulers(fi
 
 def test_a_parameter_stays_text_in_a_command_and_in_a_script(firm, tmp_path):
     value = f"a  b'; touch {tmp_path}/x; $(touch {tmp_path}/y) ${{secret:any}}"
-    steps = [{"command": ["printf", "<%s>\\n", "${param:who}"]}, {"shell": 'echo "<${param:who}>"; : ${param:who}'}]
+    script = """echo "<${param:who}>" # it's one\n: ${param:who}; echo '<${param:who}>'\ncat <<X | tr -d '"'\n"<${param:who}>"\nX"""
+    steps = [{"command": ["printf", "<%s>\\n", "${param:who}"]}, {"shell": script}]
     run = firm.run("greeting", {"steps": steps, "params": {"who": "nobody"}}, params={"who": value})
-    assert firm.output(run).decode() == f"<{value}>\n" * 2
+    assert firm.output(run).decode() == f"<{value}>\n" * 4
     assert list(tmp_path.iterdir()) == []
 
 
@@ -116,6 +125,26 @@ def test_a_retry_goes_on_at_the_step_that_failed_unless_told_to_restart(firm, re
     run = firm.run("retried", {"steps": steps, "retries": {"count": 1, "delay": "0s", "restart": restart}})
     assert (run["status"], run["attempt"], run["error"]) == ("SUCCESS", 2, None)
     assert firm.output(run) == b"first\ntry 1\n[qjs: attempt 2]\n" + expected + b"try 2\n"
+
+
+def test_a_resumed_run_goes_on_at_the_step_that_failed_with_its_parameters(firm, tmp_path):
+    steps = [{"command": "echo first"}, {"shell": 'cat "${param:file}"'}]
+    firm.run("resumed", {"steps": steps, "params": {"file": "none"}}, params={"file": f"{tmp_path}/late"})
+    (tmp_path / "late").write_text("second\n")
+    assert firm.output(firm.json("run", "resumed", "--resume", "--wait")) == b"second\n"
+    assert "nothing to resume" in firm.try_qjs("run", "resumed", "--resume").stderr
+
+
+def test_a_programs_arguments_stay_one_argument_each(firm, tmp_path):
+    steps = [{"command": ["printf", "<%s>", "${param:code}", "${param:days}"]}, {"shell": 'echo " ${param:code}"'}]
+    firm.apply(programs={"Letters": {"params": ["code", {"days": 30}], "steps": steps}})
+    statement = f"DO letters WITH \u201ca, b; $(touch {tmp_path}/x)\u201d IN day"
+    run = firm.run("letters", {"steps": [], "run": statement})
+    assert firm.output(run).decode() == f"<a, b; $(touch {tmp_path}/x)><30> a, b; $(touch {tmp_path}/x)\n"
+    changes = firm.apply(programs={"letters": {"params": "code", "steps": steps[1:]}})["changes"]
+    assert [change["change"] for change in changes] == ["updated", "updated its program"]
+    assert len(firm.wait_for(firm.request("letters"))["steps"]) == 1
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_secret_reaches_the_job_and_is_masked_before_it_is_stored(firm):

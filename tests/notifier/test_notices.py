@@ -72,6 +72,16 @@ async def test_a_job_that_keeps_failing_sends_one_alert_bounded_reminders_and_on
     assert "after failing 90 times" in mailbox.messages[-1].get_content()
 
 
+async def test_every_failure_that_puts_a_job_on_hold_is_told(office, hand):
+    await office.apply({"poll": {"schedule": {"every": "10m"}}})
+    for _ in range(2):
+        await office.post("jobs/poll/release")
+        await office.wait(600)
+        await office.work(hand, failing=["poll"])
+        told = await inbox(office)
+    assert told == ["poll failed on M1", "poll is still failing on M1"]
+
+
 async def test_a_slow_run_is_logged_at_a_minute_and_mailed_where_asked(office, hand, mailbox):
     asked = {"slow_after": "2m", "notify": {"on_slow": "ops@example.com"}}
     await office.apply({"plain": {}, "watched": asked}, connections=mailbox.connection())

@@ -86,3 +86,12 @@ def embedded():
             stack.callback(process.send_signal, program.stop_signal)
         until(lambda: all(program.is_ready() for program in programs), 120)
         yield Servers(database_url(ports[0], password), broker_url(ports[1], password))
+
+
+def script(url, statements):
+    async def run():
+        connection = await asyncpg.connect(url)
+        await connection.execute(statements)
+        await connection.close()
+
+    asyncio.run(run())

@@ -22,6 +22,8 @@ class Kind(StrEnum):
     CONNECTION = "connection"
     MACHINE = "machine"
     SERVICE = "service"
+    PROGRAM = "program"
+    RULE = "rule"
 
 
 def _read(path: Path) -> dict[str, str]:

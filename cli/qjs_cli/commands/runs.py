@@ -3,11 +3,12 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
 
-from qjs_cli.console_client import Unavailable, get, post, send
+from qjs_cli.console_client import Unavailable, download, get, post, send
 from qjs_cli.printing import (
     Columns,
     Json,
@@ -26,6 +27,7 @@ from qjs_contracts.statuses import FINAL, Status
 
 commands = typer.Typer()
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's number, or a job's name for its latest run.")]
+Params = Annotated[list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="Set a parameter.")]
 _OUTAGE_SECONDS = 120
 _TERMINATE_SECONDS = 15
 T = TypeVar("T")
@@ -49,13 +51,15 @@ def polls(ask: Callable[[], T], pause: Callable[[T], bool] = lambda _: True) -> 
             wait = min(wait * 1.3, 0.3)
 
 
-def _run_number(given: str) -> int:
-    if given.isdecimal():
-        return int(given)
-    latest = get("runs", job=given, limit=200)
-    if not latest:
-        raise Refused(f"{given} has no runs yet.")
-    return int(next((run for run in latest if run["started_at"]), latest[0])["id"])
+def _run_number(given: str, *, waiting: bool = False) -> int:
+    return int(given if given.isdecimal() else get("jobs", given, "current-run", waiting=waiting)["id"])
+
+
+def parameters(pairs: list[str] | None) -> dict[str, str]:
+    for given in pairs or []:
+        if "=" not in given:
+            raise Refused(f'--param takes NAME=VALUE, not "{given}".')
+    return dict(given.split("=", 1) for given in pairs or [])
 
 
 def _seconds(row: dict[str, Any]) -> str | None:
@@ -77,20 +81,19 @@ def _in_a_line(run: dict[str, Any]) -> str:
 def run(
     job: str,
     wait: Annotated[bool, typer.Option("--wait", "-w", help="Wait for its end; exit with 0 only on SUCCESS.")] = False,
-    param: Annotated[
-        list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="Set a parameter.")
-    ] = None,
+    param: Params = None,
     step: Annotated[list[str] | None, typer.Option("--step", help="Only this step, by name or number.")] = None,
     ignore_parents: Annotated[bool, typer.Option("--ignore-parents", help="Do not wait for run_if_done.")] = False,
     ignore_quiet_hours: Annotated[bool, typer.Option("--ignore-quiet-hours", help="Start in quiet hours too.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on where the last run failed.")] = False,
+    anew: Annotated[bool, typer.Option("--anew", help="Begin a new batch in place of an unfinished one.")] = False,
     as_json: Json = False,
 ) -> None:
     """Ask for a run now. The job's schedule and hold stay as they are."""
-    for given in param or []:
-        if "=" not in given:
-            raise Refused(f'--param takes NAME=VALUE, not "{given}".')
     request = {
-        "params": dict(given.split("=", 1) for given in param or []),
+        "params": parameters(param),
+        "resume": resume,
+        "anew": anew,
         "steps": step or [],
         "ignore_parents": ignore_parents,
         "ignore_quiet_hours": ignore_quiet_hours,
@@ -172,7 +175,7 @@ def logs(
     tail: Annotated[int | None, typer.Option(min=0, metavar="BYTES", help="Begin this far before the end.")] = None,
 ) -> None:
     """Print a run's output."""
-    number, place = _run_number(run), {"tail": tail}
+    number, place = _run_number(run, waiting=follow), {"tail": tail}
     for page in polls(lambda: send("GET", "runs", number, "output", **place), pause=lambda page: not page.content):
         sys.stdout.buffer.write(page.content)
         sys.stdout.buffer.flush()
@@ -182,9 +185,29 @@ def logs(
 
 
 @commands.command()
+def files(
+    run: RunId,
+    to: Annotated[Path | None, typer.Option(metavar="DIR", help="Save them in this folder.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List, or save, the files that a run produced."""
+    number = _run_number(run)
+    found = get("runs", number, "files")
+    try:
+        for file in found if to else []:
+            assert to
+            to.mkdir(parents=True, exist_ok=True)
+            file["path"] = str(path := to / Path(file["name"]).name)
+            download(path, "runs", number, "files", file["id"])
+    except OSError as error:
+        raise Refused(f"{to}: {error.strerror}.") from None
+    print_listing(found, as_json, {"FILE": "path" if to else "name", "BYTES": "size"}, f"Run {number} has no files.")
+
+
+@commands.command()
 def terminate(run: RunId) -> None:
     """Stop a run and every process that it started, or cancel one that has not started."""
-    number = _run_number(run)
+    number = _run_number(run, waiting=True)
     answer, deadline = post("runs", number, "terminate"), time.monotonic() + _TERMINATE_SECONDS
     for found in polls(lambda: get("runs", number)):
         if found["status"] in (*FINAL, Status.RAN):

@@ -17,28 +17,28 @@ from qjs_contracts.refusal import Refused
 commands = typer.Typer()
 Machine = Annotated[str | None, typer.Option(help="The executor's machine. By default, this computer's name.")]
 Slots = Annotated[
-    int | None, typer.Option(min=1, max=1024, help="How many jobs the executor runs at once. At first, 4.")
+    int | None, typer.Option(min=1, max=1024, help="Jobs at once for an executor (4), or chunks for qfilestep (3).")
 ]
 Port = Annotated[int | None, typer.Option(min=1, max=65535, help=f"The console's port. At first, {DEFAULT_PORT}.")]
+
+
+_CHUNKS_AT_ONCE = 3
 
 
 class ServiceName(StrEnum):
     DISPATCHER = "dispatcher"
     EXECUTOR = "executor"
     NOTIFIER = "notifier"
+    QFILESTEP = "qfilestep"
     CONSOLE = "console"
 
 
-def _apply_demo(home: Home, machine: str) -> None:
-    import json
-    from importlib.resources import files
+def _add_demo(size: int | None) -> None:
+    """In a process of its own, so that its libraries do not stay with the supervisor."""
+    import subprocess
 
-    from qjs_cli.console_client import post
-
-    (folder := home.path / "demo").mkdir(exist_ok=True)
-    text = (files("qjs_cli.local") / "demo.yaml").read_text()
-    text = text.replace('"MACHINE"', json.dumps(machine)).replace(": FOLDER", f": {json.dumps(str(folder))}")
-    post("definitions", body={"files": [{"name": "demo.yaml", "text": text}]})
+    if subprocess.call([sys.executable, "-P", "-m", "qjs_cli.demo", str(size or 0)]):
+        tell("The demo could not be added.")
 
 
 def _detach(home: Home) -> Callable[[], None]:
@@ -64,7 +64,10 @@ def _detach(home: Home) -> Callable[[], None]:
 @commands.command()
 def up(
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Return when ready, and leave it running.")] = False,
-    demo: Annotated[bool, typer.Option("--demo", help="Add a few demo jobs.")] = False,
+    demo: Annotated[bool, typer.Option("--demo", help="Add a generated firm, with jobs and rules.")] = False,
+    demo_size: Annotated[
+        int | None, typer.Option(min=1, max=20_000_000, help="Accounts in the demo firm. At first, 5,000.")
+    ] = None,
     machine: Machine = None,
     slots: Slots = None,
     port: Port = None,
@@ -73,10 +76,10 @@ def up(
 
     Uses QJS_DATABASE_URL and QJS_BROKER_URL when they are set, and otherwise runs PostgreSQL and RabbitMQ itself.
     """
-    from qjs_cli.local.layout import lay_out
+    from qjs_cli.local.layout import lay_out, switches_in_words
     from qjs_cli.local.supervisor import Supervisor, stop_recorded, take_home
 
-    home = Home()
+    home, demo = Home(), demo or demo_size is not None
     for variable in ("QJS_URL", "QJS_TOKEN"):
         os.environ.pop(variable, None)
     if (lock := take_home(home)) is None:
@@ -86,7 +89,7 @@ def up(
         if not detach or any(value and value != running.get(key) for key, value in asked.items()):
             raise Refused(f"qjs is already running from {home.path}. Stop it first with: qjs down")
         if demo:
-            _apply_demo(home, kept["machine"])
+            _add_demo(demo_size)
         tell(f"qjs is already running at {home.environment()['QJS_URL']}.")
         return
     with lock:
@@ -96,10 +99,11 @@ def up(
 
         def on_ready() -> None:
             if demo:
-                _apply_demo(home, layout.machine)
+                _add_demo(demo_size)
             tell(f"qjs is ready at {layout.url}, as machine {layout.machine}. Its data and logs are in {home.path}.")
             if demo:
-                tell("Try, in another terminal: qjs jobs, qjs runs, qjs why demo-failure, qjs inbox")
+                tell("Try, in another terminal: qjs jobs, qjs runs, qjs why demo-failure, qjs preview demo-idle")
+            tell(*switches_in_words(home.environment()))
             tell("Stop it with: qjs down" if detach else "Stop it with Ctrl-C.")
             if leave_the_terminal:
                 leave_the_terminal()
@@ -217,6 +221,10 @@ def serve(
             from qjs_notifier.main import serve as serve_notifier
 
             work = serve_notifier(environment)
+        case ServiceName.QFILESTEP:
+            from qjs_qfilestep.main import serve as serve_qfilestep
+
+            work = serve_qfilestep(environment, slots or _CHUNKS_AT_ONCE)
         case ServiceName.CONSOLE:
             from qjs_console.main import serve as serve_console
 

@@ -1,8 +1,10 @@
 """Which programs make up a local installation, with what ports and credentials."""
 
+import json
 import os
 import secrets
 import sys
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from http.client import HTTPConnection, HTTPException
@@ -32,6 +34,19 @@ def _is_healthy(port: int) -> bool:
         return False
     finally:
         connection.close()
+
+
+def switches_in_words(environment: dict[str, str]) -> list[str]:
+    """What a person had stopped is still stopped after a start. Asked without the command's heavier client."""
+    connection = HTTPConnection(environment["QJS_URL"].removeprefix("http://"), timeout=10)
+    with closing(connection):
+        connection.request("GET", "/api/v1/status", headers={"Authorization": f"Bearer {environment['QJS_TOKEN']}"})
+        switches = json.load(connection.getresponse()).get("switches", [])
+    undo = {"scheduler": "qjs resume"} | {name: f"qjs enable {name}" for name in ("mail", "notifier", "dispatcher")}
+    return [
+        f"Note: {one['name']} is still {one['state']}. To undo that: {undo.get(one['name'], 'qjs executor resume ' + one['name'])}"
+        for one in switches
+    ]
 
 
 def lay_out(home: Home, machine: str | None, slots: int | None, port: int | None) -> Layout:
@@ -86,6 +101,7 @@ def lay_out(home: Home, machine: str | None, slots: int | None, port: int | None
         service("console", "--port", str(ports["console"])),
         service("dispatcher"),
         service("notifier"),
+        service("qfilestep"),
     ]
     # Written before any server is set up with these passwords.
     home.write("installation", kept | {"environment": environment})

@@ -22,7 +22,7 @@ from qjs_infra.embedded.programs import Program
 
 SUPERVISOR = "supervisor"
 # The executor goes first, so that the others can still relay and tell how its jobs ended.
-_STOP_ORDER = (["executor"], ["console", "dispatcher", "notifier"], ["postgres", "rabbitmq"])
+_STOP_ORDER = (["executor"], ["console", "dispatcher", "notifier", "qfilestep"], ["postgres", "rabbitmq"])
 _START_SECONDS = 120
 _MOST_EARLY_DEATHS = 3
 _MOST_LOG_BYTES = 20 * 1024 * 1024

@@ -109,6 +109,8 @@ class _Compiler:
 
     def field(self, node: Node) -> Sql:
         value = self.value(node)
+        if isinstance(node, Column) and value.type is N:
+            return sql("({number})::text", number=value.sql)  # an amount keeps its cents
         text = transform(value).sql
         is_text_column = isinstance(node, Column) and value.type is C
         return sql("rtrim({text})", text=text) if value.padded or is_text_column else text

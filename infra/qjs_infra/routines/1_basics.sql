@@ -8,6 +8,15 @@ CREATE OR REPLACE FUNCTION qjs_take_turn() RETURNS void LANGUAGE sql AS $$
     SELECT pg_advisory_xact_lock(7171001)
 $$;
 
+CREATE OR REPLACE FUNCTION qjs_is_served(by_service text) RETURNS boolean LANGUAGE sql AS $$
+    SELECT EXISTS (SELECT FROM process WHERE ended_at IS NULL AND service = by_service AND renewed_at > qjs_now() - lease / 3)
+$$;
+
+-- Whether a run, if it succeeds, has done all of its job.
+CREATE OR REPLACE FUNCTION qjs_is_whole(request jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT request IS NULL OR NOT request ? 'steps'
+$$;
+
 CREATE OR REPLACE FUNCTION qjs_wake(keys text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO wake (key) SELECT unnest(keys);
@@ -21,7 +30,8 @@ CREATE OR REPLACE FUNCTION qjs_log(
 BEGIN
     INSERT INTO event (type, at, job_id, machine, actor, data, unnoticed, urgent)
     SELECT of_type, qjs_now(), about_job, coalesce(on_machine, revision.machine), by_actor,
-           jsonb_strip_nulls(jsonb_build_object('job', job.name) || facts), to_notice, by_actor IS NOT NULL
+           jsonb_strip_nulls(jsonb_build_object('job', job.name) || facts), to_notice,
+           by_actor IS NOT NULL OR of_type IN ('BatchRequested', 'BatchOpened', 'ErrandAsked')
     FROM (SELECT) one
     LEFT JOIN job ON job.id = about_job
     LEFT JOIN revision ON revision.id = job.revision_id;

@@ -24,7 +24,7 @@ DECLARE
     failed bigint[];
 BEGIN
     WITH before AS (
-        SELECT id, wait_key FROM run WHERE id = ANY (runs) AND status || '' IN ('WAITING', 'DUE') FOR UPDATE
+        SELECT id, wants FROM run WHERE id = ANY (runs) AND status || '' IN ('WAITING', 'DUE') FOR UPDATE
     ), skipped AS (
         UPDATE run
         SET status = CASE WHEN attempt > 1 THEN 'ERROR' ELSE 'SKIPPED' END,
@@ -34,13 +34,13 @@ BEGIN
             attempt = greatest(attempt - 1, 1), finished_at = qjs_now(), wait_reason = NULL, wait_key = NULL
         FROM before
         WHERE run.id = before.id
-        RETURNING run.id, run.job_id, run.status, run.origin, before.wait_key
+        RETURNING run.id, run.job_id, run.status, run.origin, before.wants
     ), stale AS (
         UPDATE dependency SET fresh = false
         WHERE fresh AND of_cause <> 'overlap' AND parent_id IN (SELECT job_id FROM skipped WHERE origin <> 'request')
     )
     SELECT array_agg(id ORDER BY id) FILTER (WHERE status = 'SKIPPED'), array_agg(id) FILTER (WHERE status = 'ERROR'),
-           array_agg(DISTINCT 'job:' || job_id) || array_agg(DISTINCT wait_key) FILTER (WHERE wait_key ~ '^(group|queue):')
+           array_agg(DISTINCT 'job:' || job_id) || ARRAY(SELECT DISTINCT unnest(wants) FROM skipped)
     INTO runs, failed, keys
     FROM skipped;
     IF keys IS NOT NULL THEN
@@ -87,7 +87,7 @@ BEGIN
         JOIN run ON run.id = given.id
         JOIN job ON job.id = run.job_id
         JOIN revision ON revision.id = run.revision_id
-        WHERE run.status || '' = 'ERROR' OR job.failing OR revision.definition ? 'one_time'
+        WHERE run.status || '' = 'ERROR' OR (job.failing OR revision.definition ? 'one_time') AND qjs_is_whole(run.request)
     LOOP
         IF ended.status <> 'RAN' THEN
             UPDATE job SET failing = (ended.status = 'ERROR') WHERE id = ended.job_id;
@@ -154,7 +154,8 @@ BEGIN
     IF parents IS NOT NULL THEN
         UPDATE dependency SET fresh = run.status IN ('RAN', 'SUCCESS')
         FROM unnest(ended) given (id) JOIN run ON run.id = given.id
-        WHERE dependency.parent_id = run.job_id AND dependency.triggers;
+        WHERE dependency.parent_id = run.job_id AND dependency.triggers
+          AND (run.status = 'ERROR' OR qjs_is_whole(run.request));
         PERFORM qjs_wake(array_agg('parent:' || parent)) FROM unnest(parents) parent;
     END IF;
     PERFORM qjs_conclude(ended);

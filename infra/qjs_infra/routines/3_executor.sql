@@ -102,7 +102,9 @@ BEGIN
     RETURN (
         SELECT jsonb_agg(jsonb_build_object(
             'run', run.id, 'attempt', run.attempt, 'slot', run.slot, 'name', job.name, 'due_at', run.due_at,
-            'now', extract(epoch FROM qjs_now()), 'job', revision.definition, 'request', run.request,
+            'now', extract(epoch FROM qjs_now()), 'request', run.request,
+            'job', CASE WHEN revision.work IS NULL THEN revision.definition
+                        ELSE revision.definition || jsonb_build_object('steps', revision.work) END,
             'earlier_steps', run.steps,
             'needs_turn', job.failing OR revision.definition ? 'one_time'
                           OR EXISTS (SELECT FROM dependency WHERE parent_id = run.job_id),

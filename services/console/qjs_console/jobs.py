@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -24,7 +25,7 @@ VISIBLE = """(CAST(:user AS text) IS NULL OR :user IN (
     SELECT lower(jsonb_array_elements_text(definition -> 'users')) FROM revision WHERE id = job.revision_id))"""
 
 _JOBS = f"""
-SELECT job.*, revision.number, revision.definition::text FROM job JOIN revision ON revision.id = job.revision_id
+SELECT job.*, revision.number, revision.definition::text, revision.work FROM job JOIN revision ON revision.id = job.revision_id
 WHERE job.deleted_at IS NULL AND {VISIBLE}
 """
 
@@ -54,6 +55,12 @@ class FoundJob:
     hold: Hold | None
     next_run: datetime | None
     stored: str
+    work: list[dict[str, Any]] | None
+
+    @property
+    def steps(self) -> list[dict[str, Any]]:
+        """As an executor gets them."""
+        return self.work or [step.stored() for step in self.definition.steps]
 
     @property
     def definition(self) -> Job:
@@ -65,7 +72,7 @@ class FoundJob:
 
 def _found(row: Record) -> FoundJob:
     held = Hold(reason=row.hold_reason, by=row.hold_by, since=row.hold_since) if row.hold_reason else None
-    return FoundJob(row.id, row.name, row.active, held, row.next_run, row.definition)
+    return FoundJob(row.id, row.name, row.active, held, row.next_run, row.definition, row.work)
 
 
 async def unknown_job(db: AsyncConnection, caller: Caller, name: str) -> Unknown:

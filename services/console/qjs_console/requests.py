@@ -1,7 +1,7 @@
 """Asking for a run, and for its end. The caller has the turn."""
 
 import shlex
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -11,10 +11,10 @@ from qjs_console.people import Caller
 from qjs_console.runs import find_run
 from qjs_console.views import Requested
 from qjs_contracts.events import Event
-from qjs_contracts.jobs import Job
 from qjs_contracts.refusal import Forbidden, Refused, Unknown
-from qjs_contracts.statuses import Cause, HoldReason, Role
-from qjs_infra.database import as_json, execute, fetch_column, fetch_value
+from qjs_contracts.statuses import Cause, HoldReason, Role, Status
+from qjs_infra.database import fetch_column, fetch_one, fetch_value
+from qjs_infra.run_requests import add_requests
 from qjs_infra.transitions import record, skip
 
 PlainText = Annotated[str, StringConstraints(max_length=100_000, pattern=r"^[^\x00]*$")]
@@ -27,52 +27,72 @@ class Request(BaseModel):
     steps: list[str] = Field([], description="Only these steps, by name or number. They keep the job's order.")
     ignore_parents: bool = False
     ignore_quiet_hours: bool = False
+    resume: bool = Field(False, description="Go on where the last run failed: at its step, and with its batch.")
+    anew: bool = Field(False, description="Begin a new batch, although the last run left one unfinished.")
 
 
-def _step_numbers(job: Job, chosen: list[str]) -> list[int]:
-    numbers = {str(number): number for number in range(1, len(job.steps) + 1)}
-    numbers |= {step.name.casefold(): number for number, step in enumerate(job.steps, 1) if step.name}
+def _step_numbers(steps: list[dict[str, Any]], chosen: list[str]) -> list[int]:
+    """The steps of a program share a name."""
+    labels = [{str(number), step.get("name", "").casefold()} - {""} for number, step in enumerate(steps, 1)]
     for name in chosen:
-        if name.casefold() not in numbers:
-            raise Unknown("step", name, (step.name for step in job.steps if step.name))
-    return sorted({numbers[name.casefold()] for name in chosen})
+        if not any(name.casefold() in own for own in labels):
+            raise Unknown("step", name, (step["name"] for step in steps if "name" in step))
+    return [number for number, own in enumerate(labels, 1) if not own.isdisjoint(map(str.casefold, chosen))]
 
 
 def _check_ordinary_user(caller: Caller, job: FoundJob, request: Request) -> None:
     if not caller.is_named_in(job.definition.users):
         raise Forbidden(f"{caller.name} is not among the users of {job.name}.")
-    if request.steps or request.ignore_parents or request.ignore_quiet_hours:
-        raise Forbidden("only an operator may choose steps, or pass over parents or quiet hours.")
+    if request.steps or request.ignore_parents or request.ignore_quiet_hours or request.anew:
+        raise Forbidden("only an operator may choose steps, begin anew, or pass over parents or quiet hours.")
     if not job.active:
         raise Forbidden(f"{job.name} is inactive. Ask an operator.")
     if job.hold and job.hold.reason != HoldReason.ONE_TIME:
         raise Forbidden(f"{job.name} is on hold ({job.hold.reason}). Ask an operator.")
 
 
-async def request_run(db: AsyncConnection, caller: Caller, job: FoundJob, request: Request) -> Requested:
+async def _run_to_resume(db: AsyncConnection, job: FoundJob, request: Request, of_run: int | None) -> int:
+    if request.anew or request.params or request.steps:
+        raise Refused("a resumed run goes on as it was, so it takes no --anew, parameters or steps.")
+    last = await fetch_one(
+        db,
+        """SELECT id, status, cause FROM run
+           WHERE job_id = :job AND status <> 'SKIPPED' AND (status <> 'SUCCESS' OR qjs_is_whole(request))
+             AND (status <> 'WAITING' OR origin = 'request')
+           ORDER BY due_at DESC LIMIT 1""",
+        job=job.id,
+    )
+    unfinished = await fetch_value(db, "SELECT run_id FROM qjs_unfinished_batch(:job)", job=job.id)
+    if last is None or last.status != Status.ERROR or last.cause == Cause.MAIL or of_run not in (None, unfinished):
+        raise Refused(
+            f"there is nothing to resume: {job.name} has run since, or its last run has not failed in a step."
+        )
+    return int(unfinished or last.id)
+
+
+async def request_run(
+    db: AsyncConnection, caller: Caller, job: FoundJob, request: Request, of_run: int | None = None
+) -> Requested:
+    """With `of_run`, a request to resume is refused unless that is the run which it would resume."""
     definition, operator = job.definition, caller.role.covers(Role.OPERATOR)
     if not operator:
         _check_ordinary_user(caller, job, request)
     for name in request.params.keys() - definition.params.keys():
         raise Unknown("parameter", name, definition.params)
-    stored = request.model_dump(exclude_defaults=True) | {"operator": operator}
-    if request.steps:
-        stored["steps"] = _step_numbers(definition, request.steps)
-    run_id = await fetch_value(
-        db,
-        """INSERT INTO run (job_id, revision_id, origin, due_at, queued_at, run_order, status, machine, asked_by,
-                            request, check_at, alert_at)
-           SELECT job.id, revision.id, 'request', now, now, job.run_order, 'WAITING', revision.machine, :caller,
-                  :request, 'epoch', now + revision.late_after
-           FROM job JOIN revision ON revision.id = job.revision_id, qjs_now() now WHERE job.id = :job
-           RETURNING id""",
-        job=job.id,
-        caller=caller.name,
-        request=as_json(stored),
-    )
-    await record(db, [run_id], Event.JOB_REQUESTED, actor=caller.name)
-    await execute(db, "NOTIFY qjs_tick")
-    messages = []
+    stored = request.model_dump(exclude_defaults=True, exclude={"steps"}) | {"operator": operator}
+    if 0 < len(chosen := _step_numbers(job.steps, request.steps)) < len(job.steps):
+        stored["steps"] = chosen
+    if request.resume:
+        stored["resume"] = await _run_to_resume(db, job, request, of_run)
+    elif not request.anew and (batch := await fetch_one(db, "SELECT * FROM qjs_unfinished_batch(:job)", job=job.id)):
+        name = shlex.quote(job.name)
+        raise Refused(
+            f"run {batch.run_id} of {job.name} failed with {batch.done:,} of the {batch.matches:,} accounts of batch {batch.id} done.",
+            f"To go on with the rest:              qjs run {name} --resume",
+            f"To take every account through again: qjs run {name} --anew",
+        )
+    (run_id,) = await add_requests(db, job.id, caller.name, [stored])
+    messages = ["A run of only some steps lets no dependant go."] if "steps" in stored else []
     if job.hold:
         messages.append(
             f"{job.name} stays on hold ({job.hold.reason}). To lift the hold: qjs release {shlex.quote(job.name)}"

@@ -5,9 +5,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from qjs_console.jobs import VISIBLE, only_for, unknown_job
 from qjs_console.people import Caller
 from qjs_console.views import RunView
-from qjs_contracts.refusal import Unknown
+from qjs_contracts.refusal import Refused, Unknown
 from qjs_contracts.statuses import ACTIVE, Status
-from qjs_infra.database import Record, fetch, fetch_column, fetch_one
+from qjs_infra.database import Record, fetch, fetch_column, fetch_one, fetch_value
 
 _COLUMNS = """
 SELECT run.*, job.name AS job, coalesce(run.request -> 'params', '{}') AS params,
@@ -50,6 +50,23 @@ async def jobs_ever_called(db: AsyncConnection, caller: Caller, name: str) -> li
     if not ids:
         raise await unknown_job(db, caller, name)
     return ids
+
+
+async def current_run(db: AsyncConnection, caller: Caller, job: str, waiting: bool) -> RunView:
+    number = await fetch_value(
+        db,
+        """SELECT coalesce(
+               (SELECT id FROM run WHERE job_id = ANY (:jobs) AND status IN ('SPAWNED', 'STARTED', 'RUNNING') LIMIT 1),
+               (SELECT min(run.id) FROM unnest(CAST(:jobs AS bigint[])) job, qjs_unstarted(job) run WHERE :waiting),
+               (SELECT id FROM run WHERE job_id = ANY (:jobs) AND status IN ('RAN', 'SUCCESS', 'ERROR')
+                ORDER BY due_at DESC LIMIT 1),
+               (SELECT id FROM run WHERE job_id = ANY (:jobs) ORDER BY due_at DESC LIMIT 1))""",
+        jobs=await jobs_ever_called(db, caller, job),
+        waiting=waiting,
+    )
+    if number is None:
+        raise Refused(f"{job} has no runs yet.")
+    return await find_run(db, caller, number)
 
 
 async def list_runs(

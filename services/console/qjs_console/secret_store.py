@@ -16,8 +16,10 @@ from qjs_infra.transitions import log_event
 from qjs_infra.vault import Vault
 
 _PASSWORDS_IN_URL = {
-    "": re.compile(r"^(?P<before>[^:]+://(?:\$\{[^}]*\}|[^:/@])*+:)(?P<password>[^/?#]+)(?=@)"),
-    ".query": re.compile(r"(?P<before>[?&](?:password|pwd)=)(?P<password>[^&#]+)", re.IGNORECASE),
+    "": re.compile(r"^(?P<before>[^:]+://(?:\$\{[^}]*\}|[^:/])*+:)(?P<password>[^/?#]+)(?=@)"),
+    ".query": re.compile(
+        r"(?P<before>(?:[?&;]|%3B)(?:ssl)?(?:password|pwd)(?:=|%3D))(?P<password>(?:(?!%3B)[^&#;])+)", re.IGNORECASE
+    ),
 }
 
 

@@ -109,6 +109,13 @@ class Requested(RunView):
     messages: list[str]
 
 
+class FileView(View):
+    id: int
+    name: str
+    size: int
+    made_at: Instant
+
+
 class Why(View):
     job: str
     reason: str

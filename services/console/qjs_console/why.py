@@ -24,6 +24,10 @@ FROM run WHERE id = coalesce(
      ORDER BY wait_reason IS NOT DISTINCT FROM 'overlap', queued_at, id LIMIT 1))
 """
 
+_UNSERVED_BATCH = """
+SELECT NOT qjs_is_served('qfilestep') FROM batch WHERE run_id = :run AND status IN ('opening', 'applying', 'closing')
+"""
+
 _LAST_RUN = """
 SELECT id, status, cause, detail, due_at FROM run WHERE job_id = :job AND (NOT :failed OR status = 'ERROR')
 ORDER BY due_at DESC LIMIT 1
@@ -40,11 +44,7 @@ class _Inquiry:
         return Why(job=self._job.name, reason=reason, sentence=f"{self._job.name} {sentence}{ending}", fix=fix)
 
     async def _no_dispatcher(self) -> bool:
-        return not await fetch_value(
-            self._db,
-            """SELECT count(*) FROM process
-               WHERE ended_at IS NULL AND service = 'dispatcher' AND renewed_at > qjs_now() - lease / 3""",
-        )
+        return not await fetch_value(self._db, "SELECT qjs_is_served('dispatcher')")
 
     def _machine_fix(self, name: str) -> str:
         machine = self._world.machines.get(name.lower())
@@ -56,16 +56,27 @@ class _Inquiry:
         job = self._job
         run = await fetch_one(self._db, _LIVE_RUN, job=job.id, lock=job_lock(job.id))
         if run and run.status in ACTIVE:
-            return self._running(run)
+            return await self._running(run)
         if run and run.status == Status.DUE:
             return await self._without_a_slot(run)
+        last = await fetch_one(self._db, _LAST_RUN, job=job.id, failed=False)
+        if run is None and last and last.status == Status.RAN:
+            return await self._mailing(last)
         if run is None and (own := await self._stopped_itself()):
             return own
         if await self._no_dispatcher():
             return self._because("dispatcher", "cannot start, because no dispatcher is running", _START_DISPATCHER)
-        return await self._waiting(run) if run else await self._not_due()
+        return await self._waiting(run) if run else await self._not_due(last)
 
-    def _running(self, run: Record) -> Why:
+    async def _mailing(self, run: Record) -> Why:
+        sentence, stopped = f"has done its work (run {run.id}), and its report waits", self._state.switches
+        for service in {"notifier", "mail"} & stopped:
+            return self._because("mail", f"{sentence}, because {service} is disabled", f"qjs enable {service}")
+        if not await fetch_value(self._db, "SELECT qjs_is_served('notifier')"):
+            return self._because("mail", f"{sentence}, because no notifier is running", "qjs serve notifier")
+        return self._because("mail", f"{sentence} to be mailed", f"qjs deliveries --run {run.id}")
+
+    async def _running(self, run: Record) -> Why:
         since = f"run {run.id}, on {run.machine} since {spoken(run.started_at or run.claimed_at, self._zone)}"
         if run.silent:
             sentence = (
@@ -75,6 +86,8 @@ class _Inquiry:
         if run.status == Status.STARTED:
             sentence = f"stands between two steps ({since}), because its executor is paused"
             return self._because("executor paused", sentence, f"qjs executor resume {run.machine}")
+        if await fetch_value(self._db, _UNSERVED_BATCH, run=run.id):
+            return self._because("qfilestep", f"waits for a qfilestep service ({since})", "qjs serve qfilestep")
         return self._because("running", f"is running now ({since})", f"qjs logs --follow {run.id}")
 
     async def _without_a_slot(self, run: Record) -> Why:
@@ -153,7 +166,7 @@ class _Inquiry:
             sentence += ", because it runs one time only"
         return self._because("held", sentence, f"qjs release {self._name}")
 
-    async def _not_due(self) -> Why:
+    async def _not_due(self, last: Record | None) -> Why:
         job, definition = self._job, self._job.definition
         if "dispatcher" in self._state.switches:
             return self._because(
@@ -168,7 +181,6 @@ class _Inquiry:
                 machine.reason, f"cannot start while {machine.detail}", self._machine_fix(definition.machine[0])
             )
 
-        last = await fetch_one(self._db, _LAST_RUN, job=job.id, failed=False)
         before = ""
         if last and last.status in (Status.SKIPPED, Status.ERROR):
             what = "was skipped" if last.status == Status.SKIPPED else "failed"

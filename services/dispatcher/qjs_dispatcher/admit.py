@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from qjs_contracts.admission import IN_LINE, Admit, Candidate, Skip, Wait, World, decide, job_lock
+from qjs_contracts.admission import IN_LINE, PATIENCE, Admit, Candidate, Skip, Wait, World, decide, job_lock
 from qjs_contracts.statuses import Cause, WaitReason
 from qjs_dispatcher.fire import set_aside
 from qjs_infra.database import Record, as_json, execute, fetch, fetch_column
@@ -26,7 +26,7 @@ WITH chosen AS (
         ORDER BY queued_at, run_order, id LIMIT 1
     ) first
 )
-SELECT run.id, job_id, origin, attempt, due_at, retry_at, request, wait_reason, wait_key, detail, alert_at,
+SELECT run.id, job_id, origin, attempt, due_at, retry_at, request, wait_reason, wait_key, wants, detail, alert_at,
        CASE WHEN wait_reason = 'overlap' THEN greatest(queued_at, :now) ELSE queued_at END AS place,
        (SELECT definition::text FROM revision WHERE id = run.revision_id) AS definition,
        coalesce(
@@ -45,6 +45,10 @@ SELECT name FROM lock WHERE name = ANY (:names)
 UNION ALL SELECT key FROM wake WHERE key = ANY (:names) AND key NOT LIKE 'job:%'
 """
 
+_PROMISED = """
+SELECT id, queued_at, wants FROM run WHERE status = 'WAITING' AND cardinality(wants) > 1 AND queued_at <= :before
+"""
+
 _ADMIT = """
 WITH given AS MATERIALIZED (
     SELECT * FROM jsonb_to_recordset(:runs)
@@ -54,16 +58,17 @@ WITH given AS MATERIALIZED (
 )
 UPDATE run
 SET status = 'DUE', machine = given.machine, queued_at = given.place, start_by = given.start_by,
-    wait_reason = NULL, wait_key = NULL, detail = NULL, check_at = NULL
+    wait_reason = NULL, wait_key = NULL, wants = NULL, detail = NULL, check_at = NULL
 FROM given WHERE run.id = given.id
 """
 
 _WAIT = """
 UPDATE run
 SET wait_reason = given.reason, wait_key = given.key, detail = given.detail, check_at = given.until,
-    queued_at = coalesce(given.place, run.queued_at), alert_at = given.alert_at
+    queued_at = coalesce(given.place, run.queued_at), alert_at = given.alert_at, wants = given.wants
 FROM jsonb_to_recordset(:runs) AS given (
-    id bigint, reason text, key text, detail text, until timestamptz, place timestamptz, alert_at timestamptz)
+    id bigint, reason text, key text, detail text, until timestamptz, place timestamptz, alert_at timestamptz,
+    wants text[])
 WHERE run.id = given.id
 """
 
@@ -78,7 +83,9 @@ async def _candidates(db: AsyncConnection, state: State, rows: Sequence[Record])
             await set_aside(db, row.job_id, error)
             continue
         request = row.request or {}
-        run = Candidate(row.id, row.job_id, job, row.origin, row.attempt, row.retry_at, "ignore_quiet_hours" in request)
+        run = Candidate(
+            row.id, row.job_id, job, row.origin, row.place, row.attempt, row.retry_at, "ignore_quiet_hours" in request
+        )
         found.append((row, run))
         if job.run_if_done and row.attempt == 1 and "ignore_parents" not in request:
             with_parents.append((row, run))
@@ -94,6 +101,7 @@ def _waiting(row: Record, run: Candidate, wait: Wait) -> dict[str, Any]:
         "id": row.id,
         "reason": wait.reason,
         "key": wait.key,
+        "wants": run.job.shared_locks if wait.reason == WaitReason.LOCK else None,
         "detail": wait.detail,
         "until": wait.until,
         "place": None if wait.reason == WaitReason.OVERLAP else row.place,
@@ -117,6 +125,10 @@ async def admit(db: AsyncConnection, state: State, freed: Collection[str]) -> in
         first_in_line={row.job_id: row.first_in_line for row in rows if row.first_in_line},
     )
 
+    if any(run.job.shared_locks for _, run in candidates):
+        promised = await fetch(db, _PROMISED, before=state.now - PATIENCE)
+        world.promised = {row.id: (row.queued_at, row.wants) for row in promised}
+
     admitted, waiting, news = [], [], []
     skips: dict[Skip, list[int]] = defaultdict(list)
     first_on_machine: dict[str, int] = {}
@@ -137,7 +149,7 @@ async def admit(db: AsyncConnection, state: State, freed: Collection[str]) -> in
             if row.wait_reason in IN_LINE and verdict.reason not in IN_LINE:
                 moved_up.add(job_lock(row.job_id))
         if row.wait_reason == WaitReason.LOCK and getattr(verdict, "key", None) != row.wait_key:
-            moved_up.add(row.wait_key)
+            moved_up.update(set(row.wants) - {getattr(verdict, "key", None)})
 
     if admitted:
         await execute(db, _ADMIT, runs=as_json(admitted))

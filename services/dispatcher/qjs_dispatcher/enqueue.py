@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from qjs_contracts.missed import Occurrence
 from qjs_contracts.statuses import Cause, Origin, WaitReason
 from qjs_contracts.wall_clock import spoken
-from qjs_infra.database import Record, as_json, fetch
+from qjs_infra.database import Record, as_json, execute, fetch
 from qjs_infra.transitions import skip
 
 _WAITING = """
@@ -32,6 +32,13 @@ JOIN job ON job.id = given.job_id
 JOIN revision ON revision.id = job.revision_id
 ON CONFLICT DO NOTHING
 RETURNING id, job_id, due_at
+"""
+
+# A child that still waits for another parent must now wait for this one's new run too.
+_OUTDATE = """
+UPDATE dependency SET fresh = false
+WHERE parent_id = ANY (:jobs) AND fresh
+  AND EXISTS (SELECT FROM dependency other WHERE other.child_id = dependency.child_id AND NOT other.fresh)
 """
 
 _CAUSE_WHEN_REPLACED = {
@@ -75,6 +82,8 @@ async def enqueue(db: AsyncConnection, now: datetime, firings: Sequence[Firing],
             run |= {"queued_at": earlier.queued_at, "inherits": True, "alert_at": earlier.alert_at}
         runs.append(run)
     made = {(run.job_id, run.due_at): run.id for run in await fetch(db, _INSERT, runs=as_json(runs), now=now)}
+
+    await execute(db, _OUTDATE, jobs=list(keeps_backlog))
 
     skips: dict[tuple[Cause, str | None], list[int]] = defaultdict(list)
     for firing in firings:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from qjs_infra.database import execute, fetch, fetch_column, fetch_value
-from qjs_infra.state import read_state
+from qjs_infra.state import TRUSTED_NOW, read_state
 
 _PAGE = 2000
 _UNEVENTFUL_KEPT = timedelta(minutes=1)
@@ -19,7 +19,8 @@ AND (job.deleted_at IS NOT NULL OR EXISTS (
     SELECT FROM run later WHERE later.job_id = run.job_id AND later.due_at > run.due_at AND run.status = 'SKIPPED'
     UNION ALL
     SELECT FROM run later WHERE later.job_id = run.job_id AND later.due_at > run.due_at
-        AND later.status IN ('RAN', 'SUCCESS', 'ERROR') AND (later.status = 'SUCCESS' OR run.status = 'ERROR')
+        AND later.status IN ('RAN', 'SUCCESS', 'ERROR')
+        AND (later.status = 'SUCCESS' AND qjs_is_whole(later.request) OR run.status = 'ERROR')
 ))
 """
 
@@ -31,24 +32,20 @@ FROM (SELECT * FROM run WHERE id > :after ORDER BY id LIMIT :page) run JOIN job 
 _UNEVENTFUL = f"""
 SELECT run.id FROM job JOIN run ON run.job_id = job.id
 WHERE job.notable_only AND run.due_at > CAST(:before AS timestamptz) - interval '1 day'
-  AND (run.status || '' = 'SUCCESS' OR run.cause = 'held') AND run.attempt = 1 AND run.origin <> 'request'
+  AND (run.status || '' = 'SUCCESS' OR run.cause = 'held' AND NOT EXISTS (SELECT FROM dependency WHERE parent_id = job.id))
+  AND run.attempt = 1 AND run.origin <> 'request'
   AND NOT EXISTS (SELECT FROM event WHERE run_id = run.id AND type IN ('JobSlow', 'JobLate') OFFSET 0)
   AND NOT EXISTS (SELECT FROM delivery WHERE run_id = run.id OFFSET 0)
+  AND NOT EXISTS (SELECT FROM batch WHERE run_id = run.id AND matches > 0 OFFSET 0)
   AND {_DISPENSABLE}
 LIMIT :page
 """
 
 _REMOVE = """
 WITH output_gone AS (DELETE FROM output WHERE run_id = ANY (:runs)),
+     files_gone AS (DELETE FROM file WHERE run_id = ANY (:runs)),
      events_gone AS (DELETE FROM event WHERE run_id = ANY (:runs) AND actor IS NULL)
 DELETE FROM run WHERE id = ANY (:runs)
-"""
-
-# A clock that is set years ahead by mistake must not empty the history, so a gap is believed only after a day.
-_TRUSTED_NOW = """
-SELECT CASE WHEN gap_to > qjs_now() - interval '1 day' THEN gap_from
-            ELSE least(coalesce(ticked_at, 'epoch'), qjs_now()) END
-FROM scheduler
 """
 
 _OLD_ROWS = {
@@ -56,6 +53,7 @@ _OLD_ROWS = {
     "delivery": "status <> 'pending' AND made_at < :before",
     "lan_mail": "sent_at < :before",
     "process": "ended_at < :before",
+    "errand": "answer IS NOT NULL AND asked_at < :before",
 }
 
 
@@ -82,7 +80,7 @@ async def prune_uneventful(engine: AsyncEngine) -> None:
 async def prune_old(engine: AsyncEngine) -> None:
     async with engine.connect() as db:
         settings = (await read_state(db)).configuration.settings
-        now = await fetch_value(db, _TRUSTED_NOW)
+        now = await fetch_value(db, TRUSTED_NOW)
         before, after = now - settings.keep_history, 0
         while (page := await fetch(db, _OLDEST, before=before, after=after, page=_PAGE)) and any(
             run.old for run in page

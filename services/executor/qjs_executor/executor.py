@@ -11,6 +11,7 @@ from prometheus_client import Counter, Gauge
 
 from qjs_contracts.refusal import Refused
 from qjs_contracts.statuses import Cause, Switched
+from qjs_executor.batches import BatchFollower
 from qjs_executor.guard import Attempt
 from qjs_executor.process_tree import end_descendants
 from qjs_executor.slot_handle import SlotHandle
@@ -43,6 +44,7 @@ class Executor:
         self._results: dict[Attempt, dict[str, Any]] = {}
         self._reports: dict[Attempt, dict[str, Any]] = {}
         self._chunks: list[dict[str, Any]] = []
+        self._batches = BatchFollower(store)
         _SLOTS.set(len(self.slots))
         _BUSY.set_function(lambda: len(self._running()))
 
@@ -144,6 +146,9 @@ class Executor:
             return
         run, attempt = _attempt(slot.assignment)
         whose = {"run": run, "attempt": attempt}
+        if kind == "ask":
+            self._batches.ask(slot, (run, attempt), facts)
+            return
         if chunks:
             # While the database is away, output that has been pushed out of the kept end need not wait for it.
             keep_from = chunks[-1]["keep_from"]
@@ -162,6 +167,7 @@ class Executor:
     def _finished(self, assignment: dict[str, Any], result: dict[str, Any]) -> None:
         run, attempt = key = _attempt(assignment)
         last_report = self._reports.pop(key, {})
+        self._batches.forget(key)
         self._results[key] = (
             last_report | result | {"run": run, "attempt": attempt, "needs_turn": assignment["needs_turn"]}
         )

@@ -28,7 +28,7 @@ def _steps_to_run(assignment: dict[str, Any]) -> list[int]:
 class _Attempt:
     def __init__(self, assignment: dict[str, Any], guard: Guard, child_ended: int, send: Callable[[Any], None]) -> None:
         self._assignment, self._guard, self._send = assignment, guard, send
-        self._workplace = Workplace(assignment, guard, child_ended, self._report)
+        self._workplace = Workplace(assignment, guard, child_ended, self._report, self._ask)
         self._history: list[dict[str, Any]] = list(assignment["earlier_steps"] or [])
         self._started = self._now()
 
@@ -42,6 +42,9 @@ class _Attempt:
     def _report(self) -> None:
         self._send(("progress", self._progress(), self._workplace.output.take()))
 
+    def _ask(self, request: dict[str, Any]) -> None:
+        self._send(("ask", request, []))
+
     def _run_step(self, number: int) -> None:
         step = self._assignment["job"]["steps"][number - 1]
         kind = next(kind for kind in STEPS if kind in step)
@@ -49,6 +52,7 @@ class _Attempt:
         self._history.append(entry | {"status": "RUNNING", "started_at": (began := self._now())})
         outcome = {"status": "SUCCESS", "exit_code": 0}
         try:
+            self._workplace.begin_step(number, step)
             STEPS[kind](step, self._workplace)
         except Exception as error:
             outcome = {"status": "ERROR", "exit_code": getattr(error, "exit_code", None)}

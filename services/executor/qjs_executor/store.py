@@ -112,6 +112,19 @@ class Store:
         assignments: list[dict[str, Any]] = from_json(claimed)
         return assignments
 
+    async def follow_batch(self, run: int, attempt: int, request: dict[str, Any]) -> dict[str, Any]:
+        """Begin a step's batch if that is still to do, stop it if the request says so, and say how it stands."""
+        async with self.engine.begin() as db:
+            news: dict[str, Any] = await fetch_value(
+                db,
+                "SELECT qjs_follow_batch(:executor, :run, :attempt, :request)",
+                executor=self.identity,
+                run=run,
+                attempt=attempt,
+                request=as_json(request),
+            )
+        return news
+
     async def leave(self) -> None:
         if self._direct:
             self._direct.terminate()

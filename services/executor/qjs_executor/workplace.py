@@ -41,9 +41,19 @@ def _find(program: str, environment: Mapping[str, str]) -> str:
 
 
 class Workplace:
-    def __init__(self, assignment: dict[str, Any], guard: Guard, child_ended: int, report: Callable[[], None]) -> None:
-        self._assignment, self._job, self._guard, self._report = assignment, assignment["job"], guard, report
-        self._params = self._job.get("params", {}) | (assignment["request"] or {}).get("params", {})
+    def __init__(
+        self,
+        assignment: dict[str, Any],
+        guard: Guard,
+        child_ended: int,
+        report: Callable[[], None],
+        ask: Callable[[dict[str, Any]], None],
+    ) -> None:
+        self._assignment, self.job, self.guard = assignment, assignment["job"], guard
+        self.report, self.ask = report, ask
+        self._job_params = self.job.get("params", {}) | (assignment["request"] or {}).get("params", {})
+        self.params: dict[str, str] = self._job_params
+        self.step_number = 0
         self.masker = Masker(assignment["secrets"].values())
         self.output = Spool(self.masker, assignment["max_output"])
         self.pid: int | None = None
@@ -54,9 +64,17 @@ class Workplace:
         self._poll.register(self._read, select.POLLIN)
         self._poll.register(child_ended, select.POLLIN)
 
+    def begin_step(self, number: int, step: dict[str, Any]) -> None:
+        """The arguments of a program's step stand over the job's parameters, for that step."""
+        self.step_number, self.params = number, self._job_params
+        self._job_env = {name: self.fill(value) for name, value in self.job.get("env", {}).items()}
+        self._job_folder = self.fill(self.job.get("workdir", ""))
+        if "arguments" in step:
+            self.params = self.params | {name: self.fill(value) for name, value in step["arguments"].items()}
+
     def value(self, kind: str, name: str) -> str:
         if kind == "param":
-            return str(self._params[name])
+            return self.params[name]
         if name not in self._assignment["secrets"]:
             raise Failure(Cause.START, f'the secret "{name}" is not set. Set it with: qjs secret set {name}')
         return str(self._assignment["secrets"][name])
@@ -72,8 +90,9 @@ class Workplace:
             "QJS_RUN": str(assignment["run"]),
             "QJS_ATTEMPT": str(assignment["attempt"]),
             "QJS_DUE_AT": assignment["due_at"],
-            **{f"QJS_PARAM_{name.upper()}": value for name, value in self._params.items()},
-            **{name: self.fill(value) for name, value in (self._job.get("env", {}) | step.get("env", {})).items()},
+            **{f"QJS_PARAM_{name.upper()}": value for name, value in self.params.items()},
+            **self._job_env,
+            **{name: self.fill(value) for name, value in step.get("env", {}).items()},
         }
 
     def _enter_folder(self, step: dict[str, Any]) -> None:
@@ -81,10 +100,10 @@ class Workplace:
             os.chdir(_INHERITED.get("HOME", "/"))
         except OSError:
             os.chdir("/")
-        for folder in filter(None, (self._job.get("workdir"), step.get("workdir"))):
+        for folder in filter(None, (self._job_folder, self.fill(step.get("workdir", "")))):
             self._has_left_home = True
             try:
-                os.chdir(os.path.expanduser(self.fill(folder)))  # noqa: PTH111
+                os.chdir(os.path.expanduser(folder))  # noqa: PTH111
             except OSError as error:
                 description = f"its working folder {error.filename} cannot be used: {error.strerror}"
                 raise Failure(Cause.START, description) from None
@@ -100,7 +119,7 @@ class Workplace:
         self._enter_folder(step)
         files = {1: self._write, 2: self._write, **(extra_files or {})}
         try:
-            with self._guard.unless_stopped():
+            with self.guard.unless_stopped():
                 self.pid = os.posix_spawn(
                     _find(arguments[0], environment),
                     list(arguments),
@@ -120,11 +139,11 @@ class Workplace:
                 code, self._has_children = reap(self.pid)
             elif (report_at and time.monotonic() >= report_at) or self.output.is_due():
                 report_at = None
-                self._report()
+                self.report()
         self._drain()
         try:
             # Even an exit code of 0 is no success when the program was told to stop.
-            with self._guard.unless_stopped():
+            with self.guard.unless_stopped():
                 return code
         except Failure as stop:
             stop.program = arguments[0]

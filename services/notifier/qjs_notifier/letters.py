@@ -88,7 +88,7 @@ class Writer:
         return Letter("report", job.report.subject or event.job, output or "(no output)\n", mail=job.report.to)
 
     async def _success(self, event: Record, notify: Notify) -> Letter:
-        if trouble := await is_over(self._db, f"failing:{event.job_id}"):
+        if event.whole and (trouble := await is_over(self._db, f"failing:{event.job_id}")):
             body = f"{event.job} has succeeded again, after failing {self._tally(trouble)}.\n\n{self._facts(event)}\n"
             if event.hold_reason:
                 body += f"\nIt is still on hold. To put it back on its schedule: qjs release {shlex.quote(event.job)}\n"
@@ -97,7 +97,8 @@ class Writer:
         return Letter("notice", f"{event.job} succeeded", body, notify.lan, notify.on_run)
 
     async def _failure(self, event: Record, notify: Notify) -> Letter | None:
-        trouble = await worth_telling(self._db, f"failing:{event.job_id}", event.at)
+        # A job that is now on hold will not fail again, so no reminder would ever come.
+        trouble = await worth_telling(self._db, f"failing:{event.job_id}", event.at, anyway=bool(event.newly_held))
         if trouble is None:
             return None
         name = shlex.quote(event.job)
@@ -107,7 +108,7 @@ class Writer:
         if event.hold_reason:
             parts.append(
                 f"The job is on hold ({event.hold_reason}). When the cause is mended:\n"
-                f"  qjs release {name}\n  qjs run {name}"
+                f"  qjs release {name}\n  qjs run {name} --resume"
             )
         if output := await output_text(self._db, event.run_id, _END_OF_OUTPUT, self._masker):
             parts.append(f"The end of its output (all of it: qjs logs {event.run_id}):\n\n{output}")
@@ -150,6 +151,14 @@ class Writer:
                     f"No executor of {event.machine} answers, and its jobs wait. Check the machine, and start one:\n"
                     f"  qjs serve executor --machine {event.machine}\n"
                 )
+            case Event.RULE_FAILED:
+                if not await worth_telling(self._db, f"rules:{event.data['trigger']}", event.at, forget_after=_A_DAY):
+                    return None
+                subject = f"The rules of {event.data['trigger']} have failed"
+            case Event.RULE_FAILED:
+                if not await worth_telling(self._db, f"rules:{event.data['trigger']}", event.at, forget_after=_A_DAY):
+                    return None
+                subject = f"The rules of {event.data['trigger']} have failed"
             case Event.JOB_BROKEN:
                 subject = f"{event.job} cannot be scheduled"
             case Event.CLOCK_JUMPED:

@@ -9,11 +9,11 @@ from qjs_contracts.quiet_hours import quiet_until
 from qjs_contracts.recipients import address_of
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import Record, execute, fetch, fetch_value
+from qjs_infra.lan_mail import post_to_inboxes
 from qjs_infra.logs import log
 from qjs_infra.state import State, read_state
 from qjs_infra.transitions import log_event
 from qjs_infra.vault import Vault
-from qjs_notifier.channels.lan import post_to_inboxes
 from qjs_notifier.letters import Letter, Writer
 from qjs_notifier.reports import settle_report
 from qjs_notifier.throttle import is_over, worth_telling
@@ -26,6 +26,7 @@ WITH taken AS (
     WHERE id IN (SELECT id FROM event WHERE unnoticed ORDER BY id LIMIT :most) RETURNING *
 )
 SELECT taken.id, type, at, taken.job_id, run_id, taken.machine, data, job.name AS job, job.hold_reason,
+       job.hold_reason LIKE 'ERROR%' AND job.hold_since >= at AS newly_held, qjs_is_whole(run.request) AS whole,
        run.due_at, run.started_at, run.asked_by, run.error, revision.definition::text
 FROM taken
 LEFT JOIN job ON job.id = taken.job_id
@@ -44,7 +45,7 @@ def is_resting(state: State, service: ServiceName) -> bool:
 async def _post(db: AsyncConnection, event: Record, letter: Letter, masker: Masker) -> None:
     subject, body = " ".join(masker.text(letter.subject).split()), masker.text(letter.body)
     if letter.lan:
-        await post_to_inboxes(db, letter.lan, subject, body, event.run_id)
+        await post_to_inboxes(db, letter.lan, [subject], [body], event.run_id)
     if letter.mail:
         await execute(
             db,

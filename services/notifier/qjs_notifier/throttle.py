@@ -18,7 +18,7 @@ class Trouble:
 
 
 async def worth_telling(
-    db: AsyncConnection, topic: str, at: datetime, *, forget_after: timedelta | None = None
+    db: AsyncConnection, topic: str, at: datetime, *, forget_after: timedelta | None = None, anyway: bool = False
 ) -> Trouble | None:
     """Count one more sighting. A trouble that has no end of its own is forgotten after `forget_after` of quiet."""
     if forget_after:
@@ -34,7 +34,11 @@ async def worth_telling(
         at=at,
     )
     assert row is not None
-    if row.told and abs(at - row.told_at) < min(_FIRST_REMINDER * 2 ** min(row.told - 1, 8), _LAST_INTERVAL):
+    if (
+        row.told
+        and not anyway
+        and abs(at - row.told_at) < min(_FIRST_REMINDER * 2 ** min(row.told - 1, 8), _LAST_INTERVAL)
+    ):
         return None
     await execute(db, "UPDATE alert SET told = told + 1, told_at = :at WHERE topic = :topic", topic=topic, at=at)
     return Trouble(row.since, row.seen)

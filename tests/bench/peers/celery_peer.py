@@ -1,11 +1,31 @@
-"""Celery's prefork pool on a durable queue, with late acknowledgement and a result row for each job."""
+"""Celery's prefork pool on a durable queue, with late acknowledgement and a result row for each command job."""
 
+from functools import cache
+
+import debts
+import psycopg
 import workload
 from celery import Celery
 from workload import SETTINGS
 
 app = Celery("bench")
 app.task(name="job")(workload.job)
+
+
+@cache
+def database():
+    return psycopg.connect(SETTINGS.database, autocommit=True)
+
+
+@app.task(name="account", ignore_result=True)
+def account(key):
+    workload.mark(0)
+    with (db := database()).transaction():
+        if db.execute(
+            f"UPDATE debt SET status = 'ACT', worked_at = now() WHERE id = %s AND {debts.CONDITION}", [key]
+        ).rowcount:
+            db.execute("INSERT INTO note (debt_id, body) VALUES (%s, %s)", [key, debts.NOTE])
+            db.execute("INSERT INTO ledger (run_id, debt_id) VALUES (1, %s)", [key])
 
 
 def configure():
@@ -24,6 +44,13 @@ def enqueue(dues):
     configure()
     app.backend.ResultSession().close()  # creates the tables
     with app.producer_or_acquire() as producer:
+        if SETTINGS.mode == "fanout":
+            database().execute(debts.tables(200_000))
+            for (key,) in database().execute(
+                f"SELECT id FROM debt WHERE {debts.CONDITION} ORDER BY id LIMIT {len(dues)}"
+            ):
+                app.send_task("account", [key], producer=producer, ignore_result=True)
+            return
         for due in dues:
             app.send_task("job", [due], producer=producer)
 
@@ -42,4 +69,9 @@ def clean_up():
         connection.default_channel.exchange_delete(SETTINGS.queue)
 
 
-workload.main(enqueue, work, "SELECT count(*) FROM celery_taskmeta WHERE status = 'SUCCESS'", clean_up)
+workload.main(
+    enqueue,
+    work,
+    {"spawn": "SELECT count(*) FROM celery_taskmeta WHERE status = 'SUCCESS'", "fanout": "SELECT count(*) FROM ledger"},
+    clean_up,
+)

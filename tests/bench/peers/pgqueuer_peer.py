@@ -36,5 +36,5 @@ async def work():
 workload.main(
     lambda dues: uvloop.run(enqueue(dues)),
     lambda: uvloop.run(work()),
-    "SELECT count(*) FROM pgqueuer_log WHERE status = 'successful'",
+    dict.fromkeys(["spawn", "spread"], "SELECT count(*) FROM pgqueuer_log WHERE status = 'successful'"),
 )

@@ -1,6 +1,7 @@
 """The work that every peer is given, and the clock on it. Each peer runs in a virtual environment of its own.
 
 spawn   the jobs are queued; timed from the first start to the last recorded result
+fanout  as spawn, but each job changes one account
 spread  the jobs fall due at seeded random times; lateness is the start less the due time
 
 Each job appends its due time and its start to a file, and then runs /bin/true in a session of its own.
@@ -30,8 +31,12 @@ def _marks():
     return os.open(SETTINGS.marks, os.O_WRONLY | os.O_APPEND)
 
 
-def job(due):
+def mark(due):
     os.write(_marks(), struct.pack("dd", due, time.time()))
+
+
+def job(due):
+    mark(due)
     subprocess.run(["/bin/true"], capture_output=True, start_new_session=True, check=True)
 
 
@@ -44,11 +49,11 @@ def _memory(pid):
 
 
 def main(enqueue, work, count_finished, clean_up=lambda: None):
-    """`enqueue` takes due times, of which 0 is now. Prints one line of JSON."""
+    """`enqueue` takes due times, of which 0 is now. `count_finished` has a query for each mode. Prints one line of JSON."""
     if "BENCH_SETTINGS" in os.environ:
         return work()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mode", choices=["spawn", "spread"])
+    parser.add_argument("mode", choices=["spawn", "spread", "fanout"])
     for name in ("database", "broker"):
         parser.add_argument(f"--{name}", required=True)
     for name, default in {"jobs": 2000, "slots": 8, "batch": 4, "window": 30}.items():
@@ -68,9 +73,9 @@ def main(enqueue, work, count_finished, clean_up=lambda: None):
         )
         try:
             deadline = time.time() + 300
-            while Path(file.name).stat().st_size < 16 * len(dues) or db.execute(count_finished).fetchone()[0] < len(
-                dues
-            ):
+            while Path(file.name).stat().st_size < 16 * len(dues) or db.execute(
+                count_finished[SETTINGS.mode]
+            ).fetchone()[0] < len(dues):
                 if time.time() > deadline or worker.poll() is not None:
                     sys.exit("the peer did not finish")
                 time.sleep(0.01)

@@ -20,6 +20,37 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("topic"),
     )
     op.create_table(
+        "batch",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("uid", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), nullable=False),
+        sa.Column("trigger", sa.Text(), nullable=False),
+        sa.Column("frozen", postgresql.JSONB(), nullable=False),
+        sa.Column("job_id", sa.BigInteger(), nullable=True),
+        sa.Column("run_id", sa.BigInteger(), nullable=True),
+        sa.Column("attempt", sa.SmallInteger(), nullable=True),
+        sa.Column("step", sa.Integer(), nullable=True),
+        sa.Column("status", sa.Text(), server_default=sa.text("'opening'"), nullable=False),
+        sa.Column("opened", sa.Integer(), server_default=sa.text("1"), nullable=False),
+        sa.Column("stop", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("superseded", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("matches", sa.BigInteger(), nullable=True),
+        sa.Column("done", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("failed", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=True),
+        sa.Column("summary", postgresql.JSONB(), nullable=True),
+        sa.Column("effects_through", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("unpublished", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("made_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("batch_job", "batch", ["job_id"], postgresql_where=sa.text("job_id IS NOT NULL AND NOT superseded"))
+    op.create_index("batch_run", "batch", ["run_id"], postgresql_where=sa.text("run_id IS NOT NULL"))
+    op.create_index(
+        "batch_under_way", "batch", ["id"], postgresql_where=sa.text("status IN ('opening', 'applying', 'closing')")
+    )
+    op.create_index("batch_unpublished", "batch", ["id"], postgresql_where=sa.text("unpublished"))
+    op.create_table(
         "delivery",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
         sa.Column("uid", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), nullable=False),
@@ -39,6 +70,16 @@ def upgrade() -> None:
     op.create_index("delivery_pending", "delivery", ["next_at", "id"], postgresql_where=sa.text("status = 'pending'"))
     op.create_index("delivery_run", "delivery", ["run_id"])
     op.create_index("delivery_sent", "delivery", ["sent_at"], postgresql_where=sa.text("sent_at IS NOT NULL"))
+    op.create_table(
+        "errand",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("request", postgresql.JSONB(), nullable=False),
+        sa.Column("asked_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("answer", postgresql.JSONB(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("errand_open", "errand", ["id"], postgresql_where=sa.text("answer IS NULL"))
     op.create_table(
         "event",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
@@ -60,6 +101,16 @@ def upgrade() -> None:
     op.create_index("event_run", "event", ["run_id"], postgresql_where=sa.text("run_id IS NOT NULL"))
     op.create_index("event_unnoticed", "event", ["id"], postgresql_where=sa.text("unnoticed"))
     op.create_index("event_unpublished", "event", ["urgent", "id"], postgresql_where=sa.text("unpublished"))
+    op.create_table(
+        "file",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("made_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("file_run", "file", ["run_id", "name"], unique=True)
     op.create_table(
         "job",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
@@ -150,6 +201,18 @@ def upgrade() -> None:
     )
     op.create_index("process_alive", "process", ["service"], postgresql_where=sa.text("ended_at IS NULL"))
     op.create_table(
+        "rule",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("trigger", sa.Text(), nullable=False),
+        sa.Column("active", sa.Boolean(), nullable=False),
+        sa.Column("definition", postgresql.JSONB(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("made_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("rule_trigger", "rule", ["trigger"])
+    op.create_table(
         "run",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
         sa.Column("job_id", sa.BigInteger(), nullable=False),
@@ -168,6 +231,7 @@ def upgrade() -> None:
         sa.Column("detail", sa.Text(), nullable=True),
         sa.Column("wait_reason", sa.Text(), nullable=True),
         sa.Column("wait_key", sa.Text(), nullable=True),
+        sa.Column("wants", postgresql.ARRAY(sa.Text()), nullable=True),
         sa.Column("check_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("retry_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("start_by", sa.DateTime(timezone=True), nullable=True),
@@ -200,6 +264,12 @@ def upgrade() -> None:
         "run",
         ["wait_key", "queued_at", "run_order", "id"],
         postgresql_where=sa.text("status = 'WAITING' AND wait_key IS NOT NULL"),
+    )
+    op.create_index(
+        "run_waiting_locks",
+        "run",
+        ["queued_at"],
+        postgresql_where=sa.text("status = 'WAITING' AND cardinality(wants) > 1"),
     )
     op.create_index(
         "run_waiting_time", "run", ["check_at"], postgresql_where=sa.text("status = 'WAITING' AND check_at IS NOT NULL")
@@ -255,6 +325,14 @@ def upgrade() -> None:
     )
     op.create_index("dependency_parent", "dependency", ["parent_id"])
     op.create_table(
+        "file_piece",
+        sa.Column("file_id", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("deflated", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["file_id"], ["file.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("file_id", "number"),
+    )
+    op.create_table(
         "revision",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
         sa.Column("job_id", sa.BigInteger(), nullable=False),
@@ -263,6 +341,7 @@ def upgrade() -> None:
         sa.Column("author", sa.Text(), nullable=False),
         sa.Column("made_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("definition", postgresql.JSONB(), nullable=False),
+        sa.Column("work", postgresql.JSONB(), nullable=True),
         sa.Column("machine", sa.Text(), nullable=False),
         sa.Column("secrets", postgresql.ARRAY(sa.Text()), nullable=False),
         sa.Column("retry_delays", postgresql.ARRAY(sa.Double()), nullable=False),

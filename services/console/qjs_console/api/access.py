@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, HTTPException, Path, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from qjs_console.definitions.apply import editing
 from qjs_console.people import Caller, caller_of
@@ -49,6 +49,11 @@ async def _editing(request: Request) -> AsyncIterator[AsyncConnection]:
         yield db
 
 
+async def _engine(request: Request) -> AsyncEngine:
+    engine: AsyncEngine = request.app.state.engine
+    return engine
+
+
 async def _vault(request: Request) -> Vault:
     vault: Vault = request.app.state.vault
     return vault
@@ -64,6 +69,7 @@ Admin = Annotated[Caller, Depends(_at_least(Role.ADMIN))]
 Db = Annotated[AsyncConnection, Depends(_transaction, scope="function")]
 Turn = Annotated[AsyncConnection, Depends(_turn, scope="function")]
 Editing = Annotated[AsyncConnection, Depends(_editing, scope="function")]
+Engine = Annotated[AsyncEngine, Depends(_engine)]
 Secrets = Annotated[Vault, Depends(_vault)]
 
 MOST_ID = 2**63 - 1

@@ -8,7 +8,8 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from sqlalchemy.ext.asyncio import AsyncEngine
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from qjs_console.api import control, definitions, jobs, people, runs
+from qjs_console.api import accounts, control, definitions, jobs, people, runs
+from qjs_console.errands import Unanswered
 from qjs_console.people import caller_of
 from qjs_contracts.refusal import Forbidden, Refused, Unknown
 from qjs_infra.database import DATABASE_ERRORS, describe
@@ -63,6 +64,10 @@ async def _malformed(_: Request, error: Exception) -> JSONResponse:
     return _answer(422, "\n".join(faults).encode(errors="replace").decode())
 
 
+async def _unanswered(_: Request, error: Exception) -> JSONResponse:
+    return _answer(503, str(error))
+
+
 async def _no_database(_: Request, error: Exception) -> JSONResponse:
     log.error("a request failed in the database", error=describe(error))
     return _answer(503, f"the database did not carry this out: {describe(error)}")
@@ -73,10 +78,11 @@ def build_app(engine: AsyncEngine, vault: Vault) -> FastAPI:
         title="QJS", version=version("qjs"), openapi_url=f"{PREFIX}/openapi.json", docs_url=None, redoc_url=None
     )
     app.state.engine, app.state.vault = engine, vault
-    for routes in (definitions, jobs, runs, control, people):
+    for routes in (definitions, jobs, runs, accounts, control, people):
         app.include_router(routes.router, prefix=PREFIX)
     app.add_middleware(_Gate)
     app.add_exception_handler(Refused, _refused)
+    app.add_exception_handler(Unanswered, _unanswered)
     app.add_exception_handler(RequestValidationError, _malformed)
     for kind in DATABASE_ERRORS:
         app.add_exception_handler(kind, _no_database)

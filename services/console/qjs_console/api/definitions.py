@@ -73,7 +73,7 @@ async def rename(caller: Admin, db: Editing, vault: Secrets, name: str, to: Anno
     if await fetch_value(db, taken, key=to.casefold(), job=job.id):
         raise Refused(f'a job is already called "{to}".')
     tree = {"jobs": {to: job.definition.stored() | {"renamed_from": job.name}}}
-    await apply(db, vault, caller.name, [Document("rename", tree, Definitions.model_validate(tree))], dry_run=False)
+    await apply(db, vault, caller.name, [Document(None, tree, Definitions.model_validate(tree))], dry_run=False)
     return Done(messages=[f"{job.name} is now {to}. Change its name in your files too."])
 
 

@@ -8,7 +8,8 @@ from fastapi import APIRouter, Body, Query
 from qjs_console.api.access import Anyone, Db, Operator, Turn
 from qjs_console.jobs import find_group, find_job, hold_jobs, list_jobs, release_jobs
 from qjs_console.requests import PlainText, Request, request_run
-from qjs_console.views import Done, Instant, JobView, Requested, Why
+from qjs_console.runs import current_run
+from qjs_console.views import Done, Instant, JobView, Requested, RunView, Why
 from qjs_console.why import why
 from qjs_contracts.fields import Moment
 from qjs_contracts.wall_clock import instant_of
@@ -37,6 +38,12 @@ async def next_times(
     zone = state.configuration.zone_of(job)
     times = state.configuration.timetable(job).times_after(instant_of(after, zone) if after else state.now)
     return [due.astimezone(zone) for due in islice(times, n)]
+
+
+@router.get("/jobs/{name}/current-run")
+async def current(caller: Anyone, db: Db, name: str, waiting: bool = False) -> RunView:
+    """The run that is going. Failing that, the last that ran or, with `waiting`, the next in line."""
+    return await current_run(db, caller, name, waiting)
 
 
 @router.post("/jobs/{name}/runs", status_code=201)

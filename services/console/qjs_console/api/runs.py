@@ -1,18 +1,22 @@
 """Routes for runs and what was written down about them."""
 
 from typing import Annotated
+from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
 
 from qjs_console import journal
 from qjs_console.api.access import MOST_ID, Anyone, Db, Id, Limit, MaybeId, Operator, Secrets, Turn, Viewer
 from qjs_console.people import find_person
 from qjs_console.requests import terminate
 from qjs_console.runs import find_run, jobs_ever_called, list_runs
-from qjs_console.views import Delivery, Done, EventView, LanMail, RunView
+from qjs_console.views import Delivery, Done, EventView, FileView, LanMail, RunView
 from qjs_contracts.masking import Masker
 from qjs_contracts.refusal import Forbidden, Unknown
 from qjs_contracts.statuses import Role, Status
+from qjs_infra.database import fetch
+from qjs_infra.files import read_file
 from qjs_infra.output import Place, place_before_end, read_output
 
 router = APIRouter(tags=["runs"])
@@ -56,6 +60,27 @@ async def output(
     page = await read_output(db, run_id, place, Masker((await vault.read_all(db)).values()))
     headers = {"QJS-Attempt": str(page.next.attempt), "QJS-Offset": str(page.next.offset), "QJS-Status": status}
     return Response(page.data, media_type="application/octet-stream", headers=headers)
+
+
+@router.get("/runs/{run_id}/files")
+async def files(caller: Anyone, db: Db, run_id: Id) -> list[FileView]:
+    await find_run(db, caller, run_id)
+    return [
+        FileView.model_validate(row)
+        for row in await fetch(db, "SELECT * FROM file WHERE run_id = :run ORDER BY id", run=run_id)
+    ]
+
+
+@router.get("/runs/{run_id}/files/{file_id}", response_class=StreamingResponse)
+async def file(caller: Anyone, db: Db, run_id: Id, file_id: Id) -> StreamingResponse:
+    found = next((one for one in await files(caller, db, run_id) if one.id == file_id), None)
+    if found is None:
+        raise Unknown("file of that run", str(file_id))
+    headers = {
+        "Content-Length": str(found.size),
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(found.name)}",
+    }
+    return StreamingResponse(read_file(db.engine, file_id), media_type="application/octet-stream", headers=headers)
 
 
 @router.get("/events")

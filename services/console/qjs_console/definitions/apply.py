@@ -7,15 +7,18 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
-from qjs_console.definitions.plan import KnownJob, Plan, Present
+from qjs_console.definitions.plan import Plan
+from qjs_console.definitions.present import read_present, stored_callers
 from qjs_console.definitions.revisions import describe_change, write_jobs
+from qjs_console.definitions.table_checks import check_against_tables
+from qjs_console.definitions.warnings import warnings_of
 from qjs_console.secret_store import set_secret
 from qjs_console.views import Applied, Change
 from qjs_contracts.configuration import Configuration
 from qjs_contracts.documents import Document
 from qjs_contracts.events import Event
 from qjs_contracts.schedule_words import in_words
-from qjs_infra.database import as_json, execute, fetch, fetch_column
+from qjs_infra.database import as_json, execute, fetch_column
 from qjs_infra.reschedule import reschedule_all
 from qjs_infra.state import read_state
 from qjs_infra.transitions import EVERYTHING, log_event, recall, wake
@@ -29,32 +32,6 @@ async def editing(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
         await execute(db, "SET LOCAL idle_in_transaction_session_timeout = '5min'")
         await execute(db, "SELECT pg_advisory_xact_lock(7171006)")
         yield db
-
-
-async def _read_present(db: AsyncConnection, vault: Vault, documents: list[Document]) -> Present:
-    jobs = [(name, job) for document in documents for name, job in document.definitions.jobs.items()]
-    named = [name.casefold() for name, _ in jobs] + [job.renamed_from.casefold() for _, job in jobs if job.renamed_from]
-    # Other jobs matter only as parents, and as the nearest name to a parent that does not exist.
-    with_others = any(job.run_if_done for _, job in jobs)
-    known = await fetch(
-        db,
-        f"""SELECT key, job.id, job.name, revision.definition
-            FROM job {"LEFT" if with_others else ""} JOIN unnest(CAST(:named AS text[])) named (key) USING (key)
-            LEFT JOIN revision ON revision.id = job.revision_id AND named.key IS NOT NULL
-            WHERE job.deleted_at IS NULL""",
-        named=named,
-    )
-    links = await fetch(db, "SELECT child_id, parent_id FROM dependency") if with_others else []
-    state = await read_state(db)
-    return Present(
-        state.now,
-        state.configuration,
-        {row.key: KnownJob(row.id, row.name, row.definition) for row in known},
-        [(link.child_id, link.parent_id) for link in links],
-        await vault.read_all(db),
-        {row.key: row.name for row in await fetch(db, "SELECT key, name FROM machine")},
-        set(await fetch_column(db, "SELECT key FROM person")),
-    )
 
 
 def _timing(configuration: Configuration) -> Any:
@@ -72,7 +49,25 @@ async def write_configuration(db: AsyncConnection, configuration: Configuration)
     await wake(db, EVERYTHING)
 
 
-def _summary(plan: Plan) -> Applied:
+async def _write_rules(db: AsyncConnection, plan: Plan, author: str) -> None:
+    await execute(
+        db,
+        """INSERT INTO rule (key, name, trigger, active, definition, author, made_at)
+           SELECT key, name, definition ->> 'trigger', NOT definition ? 'active', definition, :author, qjs_now()
+           FROM jsonb_to_recordset(:rules) AS given (key text, name text, definition jsonb)
+           ON CONFLICT (key) DO UPDATE SET (name, trigger, active, definition, author, made_at) =
+               (excluded.name, excluded.trigger, excluded.active, excluded.definition, :author, excluded.made_at)""",
+        rules=as_json(
+            [
+                {"key": (key := name.casefold()), "name": name, "definition": plan.all_rules[key][1]}
+                for name in plan.rules
+            ]
+        ),
+        author=author,
+    )
+
+
+def _summary(plan: Plan, warnings: list[str]) -> Applied:
     changes = [Change(kind=kind, name=name, change=change) for kind, name, change in plan.configured]
     changes += (
         Change(
@@ -83,12 +78,14 @@ def _summary(plan: Plan) -> Applied:
         )
         for one in plan.jobs
     )
-    return Applied(changes=changes, unchanged=plan.unchanged, warnings=plan.warnings())
+    return Applied(changes=changes, unchanged=plan.unchanged, warnings=warnings_of(plan) + warnings)
 
 
 async def apply(db: AsyncConnection, vault: Vault, author: str, documents: list[Document], *, dry_run: bool) -> Applied:
     """`db` comes from `editing`."""
-    plan = await asyncio.to_thread(Plan, documents, await _read_present(db, vault, documents))
+    documents = documents + await stored_callers(db, documents)
+    plan = await asyncio.to_thread(Plan, documents, await read_present(db, vault, documents))
+    warnings = await check_against_tables(db.engine, vault, plan)
     if not dry_run and (plan.jobs or plan.configured):
         await execute(db, "SELECT qjs_take_turn()")
         if plan.configured:
@@ -98,5 +95,6 @@ async def apply(db: AsyncConnection, vault: Vault, author: str, documents: list[
         for name, value in plan.secrets.items():
             await set_secret(db, vault, author, name, value)
         await write_jobs(db, plan, author)
+        await _write_rules(db, plan, author)
     await db.commit()
-    return await asyncio.to_thread(_summary, plan)
+    return await asyncio.to_thread(_summary, plan, warnings)

@@ -9,6 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from qjs_console.views import RevisionView
 from qjs_contracts.fields import keys_of
 from qjs_contracts.jobs import Job
+from qjs_contracts.rules import Rule
 from qjs_infra.database import fetch
 from qjs_infra.state import read_state
 
@@ -45,6 +46,8 @@ async def export(db: AsyncConnection, only: list[int] | None) -> str:
     )
     configuration = (await read_state(db)).configuration
     rest = {} if only else configuration.stored()
+    if not only and (rules := await fetch(db, "SELECT name, definition FROM rule ORDER BY trigger, key")):
+        rest["rules"] = {name: {key: rule[key] for key in keys_of(Rule) if key in rule} for name, rule in rules}
     jobs = {
         row.name: _in_reading_order(row.definition | ({"hold": row.hold_reason} if row.hold_reason else {}))
         for row in rows

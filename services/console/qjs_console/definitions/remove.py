@@ -6,15 +6,23 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.definitions.apply import write_configuration
 from qjs_console.jobs import FoundJob
+from qjs_contracts.configuration import Configuration
 from qjs_contracts.events import Event
 from qjs_contracts.refusal import Refused, Unknown
+from qjs_contracts.run_statements import parse_statement
 from qjs_contracts.schedule_words import listed
 from qjs_contracts.statuses import Cause
-from qjs_infra.database import execute, fetch_column, fetch_value
-from qjs_infra.state import read_state
+from qjs_contracts.steps import RunStep
+from qjs_infra.database import execute, fetch, fetch_column, fetch_value
+from qjs_infra.state import job_of, read_state
 from qjs_infra.transitions import log_event, skip
 
-Kind = Literal["calendar", "connection", "machine", "service"]
+Kind = Literal["calendar", "connection", "machine", "service", "program", "rule"]
+
+_USERS = """
+SELECT job.name, revision.definition::text FROM job JOIN revision ON revision.id = job.revision_id
+WHERE job.deleted_at IS NULL AND (revision.work IS NOT NULL OR definition @? '$.**.calendar')
+"""
 
 
 async def delete_job(db: AsyncConnection, actor: str, job: FoundJob) -> None:
@@ -24,6 +32,9 @@ async def delete_job(db: AsyncConnection, actor: str, job: FoundJob) -> None:
     )
     if children:
         raise Refused(f"{job.name} is a parent of {listed(children)}. Take it out of their run_if_done first.")
+    for rule, actions in await fetch(db, "SELECT name, definition -> 'actions' FROM rule"):
+        if any(action.get("request_job", {}).get("job", "").casefold() == job.name.casefold() for action in actions):
+            raise Refused(f'the rule "{rule}" asks for {job.name}. Change that first.')
     await execute(db, "SELECT qjs_take_turn()")
     unstarted = await fetch_column(db, "SELECT id FROM qjs_unstarted(:job)", job=job.id)
     await skip(db, unstarted, Cause.DELETED, "the job was deleted")
@@ -36,23 +47,29 @@ async def delete_job(db: AsyncConnection, actor: str, job: FoundJob) -> None:
     )
 
 
+async def _users_of(db: AsyncConnection, configuration: Configuration, kind: Kind, name: str) -> list[str]:
+    if kind == "connection":
+        return ["accounts"] if configuration.accounts and configuration.accounts.connection == name else []
+    users = ["settings"] if kind == "calendar" and configuration.settings.calendar == name else []
+    for row in await fetch(db, _USERS) if kind in ("calendar", "program") else []:
+        job = job_of(row.definition)
+        programs = [parse_statement(step.run).program for step in job.all_steps if isinstance(step, RunStep)]
+        if name in (programs if kind == "program" else [one.calendar for one in (job, *job.schedule)]):
+            users.append(row.name)
+    return users
+
+
 async def delete_entry(db: AsyncConnection, actor: str, kind: Kind, name: str) -> None:
-    configuration = (await read_state(db)).configuration.model_copy(deep=True)
-    entries = getattr(configuration, f"{kind}s")
-    if entries.pop(name.lower() if kind == "machine" else name, None) is None:
-        raise Unknown(kind, name, entries)
-    if kind == "calendar":
-        users = await fetch_column(
-            db,
-            """SELECT job.name FROM job JOIN revision ON revision.id = job.revision_id
-               WHERE job.deleted_at IS NULL AND jsonb_path_exists(
-                   definition, '$ ? (@.calendar == $name || @.schedule.calendar == $name)',
-                   jsonb_build_object('name', CAST(:name AS text)))
-               LIMIT 10""",
-            name=name,
-        )
-        if users or configuration.settings.calendar == name:
-            raise Refused(f'the calendar "{name}" is used by {listed(users or ["settings"])}.')
-    await execute(db, "SELECT qjs_take_turn()")
-    await write_configuration(db, configuration)
+    if kind == "rule":
+        if not await execute(db, "DELETE FROM rule WHERE key = :key", key=name.casefold()):
+            raise Unknown(kind, name, await fetch_column(db, "SELECT name FROM rule"))
+    else:
+        configuration = (await read_state(db)).configuration.model_copy(deep=True)
+        entries, key = getattr(configuration, f"{kind}s"), name.lower() if kind in ("machine", "program") else name
+        if entries.pop(key, None) is None:
+            raise Unknown(kind, name, entries)
+        if users := await _users_of(db, configuration, kind, key):
+            raise Refused(f'the {kind} "{name}" is used by {listed(users[:10])}.')
+        await execute(db, "SELECT qjs_take_turn()")
+        await write_configuration(db, configuration)
     await log_event(db, Event.CONFIGURATION_CHANGED, actor=actor, detail=f'{kind} "{name}" was deleted')

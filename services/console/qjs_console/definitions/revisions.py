@@ -5,7 +5,8 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from qjs_console.definitions.plan import JobChange, Plan
+from qjs_console.definitions.job_changes import JobChange
+from qjs_console.definitions.plan import Plan
 from qjs_contracts.admission import job_lock, parent_key
 from qjs_contracts.jobs import Job
 from qjs_contracts.placeholders import placeholders
@@ -18,8 +19,8 @@ _PAGE = 5000
 
 _NEW_JOBS = """
 INSERT INTO job (name, key, revision_id, run_order, active, active_since, at_startup, notable_only, next_run,
-                 hold_reason, hold_by, hold_since)
-SELECT name, key, 0, 0, active, :now, false, false, next_run,
+                 unfired_at, hold_reason, hold_by, hold_since)
+SELECT name, key, 0, 0, active, :now, false, false, next_run, CASE WHEN NOT active THEN CAST(:now AS timestamptz) END,
        hold, CASE WHEN hold IS NOT NULL THEN :author END, CASE WHEN hold IS NOT NULL THEN CAST(:now AS timestamptz) END
 FROM jsonb_to_recordset(:jobs) AS given (name text, key text, active boolean, next_run timestamptz, hold text)
 RETURNING key, id
@@ -43,13 +44,13 @@ WITH given AS MATERIALIZED (
     SELECT * FROM jsonb_to_recordset(:jobs) AS given (
         id bigint, name text, key text, definition jsonb, machine text, secrets text[], retry_delays float8[],
         slow_after float8, late_after float8, notifies boolean, run_order int, at_startup boolean,
-        notable_only boolean, detail text)
+        notable_only boolean, detail text, work jsonb)
 ), made AS (
     INSERT INTO revision (job_id, number, name, author, made_at, definition, machine, secrets, retry_delays,
-                          slow_after, late_after, notifies)
+                          slow_after, late_after, notifies, work)
     SELECT id, (SELECT coalesce(max(number), 0) + 1 FROM revision WHERE job_id = given.id), name, :author, qjs_now(),
            definition, machine, secrets, retry_delays, make_interval(secs => slow_after),
-           make_interval(secs => late_after), notifies
+           make_interval(secs => late_after), notifies, work
     FROM given
     RETURNING id, job_id, number, made_at
 ), logged AS (
@@ -83,25 +84,26 @@ SELECT run.id, run.job_id, run.status, run.origin, run.wait_key, job.active
 FROM job, LATERAL qjs_unstarted(job.id) run WHERE job.id = ANY (:jobs)
 """
 
-# A request that chose its steps by number keeps the revision that those numbers belong to, as does a retry.
+# A run that goes by step numbers keeps the revision that they belong to: one of chosen steps, a resumed one, a retry.
 _REPIN = """
 UPDATE run
 SET revision_id = job.revision_id, run_order = job.run_order, machine = revision.machine,
     check_at = CASE WHEN wait_reason = 'overlap' THEN NULL ELSE CAST('epoch' AS timestamptz) END
 FROM job JOIN revision ON revision.id = job.revision_id
 WHERE run.id = ANY (:runs) AND job.id = run.job_id AND run.status = 'WAITING' AND run.attempt = 1
-  AND NOT coalesce(run.request ? 'steps', false)
+  AND NOT coalesce(run.request ?| '{steps,resume}', false)
 """
 
 
-def _revision(job_id: int, name: str, job: Job, definition: dict[str, Any], detail: str | None) -> dict[str, Any]:
+def _revision(job_id: int, name: str, job: Job, definition: dict[str, Any], work: Any, detail: str) -> dict[str, Any]:
     return {
         "id": job_id,
         "name": name,
         "key": name.casefold(),
         "definition": definition,
         "machine": job.machine[0],
-        "secrets": placeholders([definition.get(key) for key in ("steps", "env", "workdir")], "secret"),
+        "work": work,
+        "secrets": placeholders([work or definition["steps"], job.env, job.workdir], "secret"),
         "retry_delays": job.retries.delays() if job.retries else [],
         "slow_after": job.slow_after.total_seconds(),
         "late_after": job.late_after.total_seconds(),
@@ -135,7 +137,7 @@ async def _rename_in_children(db: AsyncConnection, author: str, parents: Sequenc
     revisions = []
     for child in await fetch(
         db,
-        """SELECT job.id, job.name, revision.definition::text,
+        """SELECT job.id, job.name, revision.definition::text, revision.work,
                   ARRAY(SELECT parent.name FROM dependency JOIN job parent ON parent.id = parent_id
                         WHERE child_id = job.id) AS parents
            FROM job JOIN revision ON revision.id = job.revision_id
@@ -147,14 +149,14 @@ async def _rename_in_children(db: AsyncConnection, author: str, parents: Sequenc
         names = [name if name in child.parents else next(new_names) for name in job.run_if_done]
         if names != job.run_if_done:
             job = job.model_copy(update={"run_if_done": names})
-            revisions.append(_revision(child.id, child.name, job, job.stored(), "a parent was renamed"))
+            revisions.append(_revision(child.id, child.name, job, job.stored(), child.work, "a parent was renamed"))
     await execute(db, _REVISE, jobs=as_json(revisions), author=author)
     return [revision["id"] for revision in revisions]
 
 
 async def write_jobs(db: AsyncConnection, plan: Plan, author: str) -> None:
     now = plan.present.now
-    ids = {plan.key_of(key): job.id for key, job in plan.present.jobs.items()}
+    ids = {plan.changes.key_of(key): job.id for key, job in plan.present.jobs.items()}
     for start in range(0, len(plan.jobs), _PAGE):
         page = plan.jobs[start : start + _PAGE]
         new = [
@@ -171,7 +173,8 @@ async def write_jobs(db: AsyncConnection, plan: Plan, author: str) -> None:
         ]
         await execute(db, _RETIME, jobs=as_json(retimed), now=now)
         revisions = [
-            _revision(ids[one.name.casefold()], one.name, one.job, one.definition, describe_change(one)) for one in page
+            _revision(ids[one.name.casefold()], one.name, one.job, one.definition, one.work, describe_change(one))
+            for one in page
         ]
         await execute(db, _REVISE, jobs=as_json(revisions), author=author)
 

@@ -6,13 +6,12 @@ import ssl
 from collections.abc import Mapping
 from email.message import EmailMessage
 from email.utils import format_datetime
-from urllib.parse import unquote
 
 import aiosmtplib
 
 from qjs_contracts.connections import Connection
-from qjs_contracts.placeholders import fill
 from qjs_contracts.recipients import address_of
+from qjs_contracts.refusal import Refused
 from qjs_infra.database import Record
 
 PATIENCE_SECONDS = 60
@@ -53,18 +52,10 @@ class MailServer:
         self._connection, self._secrets = connection, secrets
         self._client: aiosmtplib.SMTP | None = None
 
-    def _secret(self, name: str) -> str:
-        if name not in self._secrets:
-            raise Unreachable(f'the secret "{name}" is not set')
-        return self._secrets[name]
-
     async def _connect(self, connection: Connection) -> aiosmtplib.SMTP:
-        address = connection.address(self._secret)
+        address = connection.address(self._secrets)
         host, implicit = address.hostname or "", address.scheme == "smtps"
-        user, password = (
-            fill(given, lambda _, name: self._secret(name)) if given else unquote(in_url or "")
-            for given, in_url in ((connection.user, address.username), (connection.password, address.password))
-        )
+        user, password = connection.credentials(self._secrets)
         context = ssl.create_default_context()
         if connection.ca_file:
             context.load_verify_locations(connection.ca_file)
@@ -100,7 +91,7 @@ class MailServer:
             raise Declined(f"{first.code} {first.message}", for_good=first.code >= 500) from None
         except aiosmtplib.SMTPDataError as refusal:
             raise Declined(f"{refusal.code} {refusal.message}", for_good=refusal.code >= 500) from None
-        except (aiosmtplib.SMTPException, OSError) as error:
+        except (aiosmtplib.SMTPException, OSError, Refused) as error:
             self._drop()
             raise Unreachable(str(error) or "the mail server did not answer in time") from None
         return answer

@@ -14,7 +14,7 @@ jobs:
     group: demo
     machine: "MACHINE"
     schedule: {every: 1m}
-    workdir: FOLDER
+    workdir: "FOLDER"
     params: {rows: 25}
     steps:
       - name: fetch
@@ -30,7 +30,7 @@ jobs:
     group: demo
     machine: "MACHINE"
     run_if_done: [demo-download]
-    workdir: FOLDER
+    workdir: "FOLDER"
     steps:
       - shell: awk -F, 'NR > 1 { total += $2 } END { print NR - 1, "generated claims, worth", total }' claims.csv
 
@@ -53,7 +53,7 @@ jobs:
     group: demo
     machine: "MACHINE"
     schedule: {every: 15s}
-    workdir: FOLDER
+    workdir: "FOLDER"
     notify: {lan: [admin]}
     steps:
       - shell: |

@@ -1,0 +1,1 @@
+"""A generated collections firm, with jobs and rules, for `qjs up --demo`."""

@@ -1,0 +1,160 @@
+"""Rules, batches and accounts."""
+
+import asyncio
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import select
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+
+from qjs_console.account_views import BatchView, RuleView, Value
+from qjs_console.errands import add_errand, ask
+from qjs_console.jobs import FoundJob
+from qjs_console.requests import PlainText
+from qjs_contracts.events import Event
+from qjs_contracts.placeholders import fill
+from qjs_contracts.programs import expand
+from qjs_contracts.refusal import Refused, Unknown
+from qjs_contracts.statuses import BATCH_UNDER_WAY, BatchStatus
+from qjs_contracts.steps import RunStep, Scan, Statement
+from qjs_contracts.wall_clock import wall_time
+from qjs_infra.database import as_json, describe, execute, fetch, fetch_one, fetch_value
+from qjs_infra.state import read_state
+from qjs_infra.transitions import log_event
+
+_BATCHES = """
+SELECT batch.id, trigger, job.name AS job, run_id AS run, status, matches, done, failed, detail, made_at, ended_at,
+       NOT unpublished AS published {more}
+FROM batch LEFT JOIN job ON job.id = batch.job_id
+"""
+
+
+async def freeze(db: AsyncConnection, trigger: str = "", **request: Any) -> dict[str, Any]:
+    frozen: dict[str, Any] = await fetch_value(
+        db, "SELECT qjs_freeze(:trigger, :request)", trigger=trigger, request=as_json(request)
+    )
+    return frozen
+
+
+async def freeze_accounts(db: AsyncConnection) -> dict[str, Any]:
+    """With no rules."""
+    return {**await freeze(db), "rules": {}}
+
+
+async def list_rules(db: AsyncConnection, trigger: str | None, group: str | None) -> list[RuleView]:
+    rules = [
+        RuleView.model_validate(row.definition | row._asdict())
+        for row in await fetch(db, "SELECT * FROM rule WHERE trigger = coalesce(:trigger, trigger)", trigger=trigger)
+        if group is None or row.definition.get("group", "").casefold() == group.casefold()
+    ]
+    return sorted(rules, key=lambda rule: (rule.trigger, rule.order, rule.name.casefold()))
+
+
+async def list_batches(db: AsyncConnection, jobs: list[int] | None, limit: int) -> list[BatchView]:
+    where = "" if jobs is None else "WHERE job_id = ANY (:jobs)"
+    rows = await fetch(
+        db, f"{_BATCHES.format(more='')} {where} ORDER BY batch.id DESC LIMIT :limit", jobs=jobs, limit=limit
+    )
+    return [BatchView.model_validate(row) for row in rows]
+
+
+async def find_batch(db: AsyncConnection, number: int) -> BatchView:
+    row = await fetch_one(db, f"{_BATCHES.format(more=', summary')} WHERE batch.id = :id", id=number)
+    if row is None:
+        raise Unknown("batch", str(number))
+    summary = row.summary or {}
+    rules = [{"name": name, "count": count} for name, count in summary.get("rules", [])]
+    return BatchView.model_validate(row._asdict() | {"rules": rules, "failures": summary.get("failures", [])})
+
+
+async def stop_field_batch(db: AsyncConnection, actor: str, batch: BatchView) -> None:
+    await execute(db, "UPDATE batch SET stop = true WHERE id = :id", id=batch.id)
+    await log_event(db, Event.BATCH_STOPPING, actor=actor, batch=batch.id, detail=f"batch {batch.id}")
+
+
+async def begin_undo(db: AsyncConnection, actor: str, number: int) -> int:
+    """The caller has the turn. Returns the errand."""
+    batch = await find_batch(db, number)
+    if batch.status in BATCH_UNDER_WAY:
+        raise Refused(f"batch {number} is under way. Stop it first with: qjs batch stop {number}")
+    if batch.matches is None:
+        raise Refused(f"batch {number} changed nothing.")
+    await execute(db, "UPDATE batch SET status = :undone WHERE id = :id", id=number, undone=BatchStatus.UNDONE)
+    return await add_errand(db, "undo", {"batch": number, "by": actor})
+
+
+class PreviewRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    job: str | None = Field(None, description="The job whose QFileStep steps are tried.")
+    statement: Statement | None = Field(None, description="Or a run statement.")
+    params: dict[str, PlainText] = {}
+    account: PlainText | None = Field(None, description="Only this account.")
+    samples: int = Field(5, ge=0, le=1000, description="For how many accounts the changes are shown.")
+
+
+def scans_in(steps: list[dict[str, Any]], params: dict[str, str]) -> list[dict[str, Any]]:
+    """Each QFileStep among a job's expanded steps, with the parameters that it sees."""
+
+    def value(kind: str, name: str) -> str:
+        return params.get(name, "") if kind == "param" else "***"
+
+    return [
+        {
+            "scan": step["qfilestep"],
+            "params": params | {name: fill(text, value) for name, text in step.get("arguments", {}).items()},
+        }
+        for step in steps
+        if "qfilestep" in step
+    ]
+
+
+async def preview_requests(db: AsyncConnection, job: FoundJob | None, asked: PreviewRequest) -> list[dict[str, Any]]:
+    if job:
+        steps, params, most = job.steps, job.definition.params | asked.params, job.definition.max_accounts
+    else:
+        try:
+            steps = expand(RunStep(run=asked.statement or ""), (await read_state(db)).configuration.programs)
+        except ValueError as error:
+            raise Refused(str(error)) from None
+        params, most = asked.params, None
+    if not (scans := scans_in(steps, params)):
+        raise Refused(f"{job.name if job else 'that statement'} has no QFileStep to preview.")
+    return [
+        {
+            "frozen": await freeze(db, Scan.model_validate(one["scan"]).trigger, **one, max_accounts=most),
+            "account": asked.account,
+            "samples": asked.samples,
+        }
+        for one in scans
+    ]
+
+
+async def evaluate(engine: AsyncEngine, expression: str, exact: bool | None, account: str | None) -> Value:
+    """With no account, the scheduler's own database works it out."""
+    from qjs_contracts.foxpro.compiler import Scope, compile_expression, json_value
+    from qjs_contracts.foxpro.syntax import ExpressionError, parse
+
+    async with engine.connect() as db:
+        state = await read_state(db)
+        accounts, zone = state.configuration.accounts, state.configuration.zone
+        try:
+            parsed = await asyncio.to_thread(parse, expression)
+            if account is None:
+                now = wall_time(state.now, zone).replace(microsecond=0)
+                compiled = compile_expression(
+                    parsed, Scope(now, (not accounts or accounts.exact) if exact is None else exact)
+                )
+                await execute(db, "SET LOCAL statement_timeout = '10s'")
+                return Value(type=compiled.type, value=json_value(compiled.type, await db.scalar(select(compiled.sql))))
+        except ExpressionError as error:
+            raise Refused(str(error)) from None
+        except DBAPIError as error:
+            raise error if error.connection_invalidated else Refused(describe(error)) from None
+        frozen = await freeze_accounts(db)
+    return Value(
+        **await ask(
+            engine, "evaluate", {"frozen": frozen, "expression": expression, "exact": exact, "account": account}
+        )
+    )

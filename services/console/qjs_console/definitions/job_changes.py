@@ -1,0 +1,152 @@
+"""The jobs that some files define: matched with those that exist, and checked against the other definitions."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from qjs_console.definitions.present import KnownJob, Present
+from qjs_contracts.configuration import Configuration
+from qjs_contracts.documents import Document
+from qjs_contracts.jobs import Job
+from qjs_contracts.placeholders import placeholders
+from qjs_contracts.programs import expand
+from qjs_contracts.refusal import Refused, no_such
+from qjs_contracts.schedules import HOLIDAYS
+from qjs_contracts.wall_clock import instant_of, spoken
+from qjs_contracts.yaml_tree import Path
+
+
+@dataclass(slots=True)
+class JobChange:
+    name: str
+    job: Job
+    document: Document
+    known: KnownJob | None
+    definition: dict[str, Any] = field(default_factory=dict)
+    steps: list[dict[str, Any]] = field(default_factory=list)
+    """With run statements expanded."""
+    next_run: datetime | None = None
+
+    @property
+    def work(self) -> list[dict[str, Any]] | None:
+        return None if self.steps == self.definition.get("steps") else self.steps
+
+    @property
+    def with_placeholders(self) -> list[Any]:
+        return [self.steps, self.job.env, self.job.workdir]
+
+    @property
+    def changed_keys(self) -> list[str]:
+        before = (self.known and self.known.definition) or {}
+        keys = sorted(key for key in before | self.definition if before.get(key) != self.definition.get(key))
+        if self.known and self.known.work != self.work and {"steps", "run"}.isdisjoint(keys):
+            keys.append("its program")
+        return [*keys, "name"] if self.known and self.known.name != self.name else keys
+
+    @property
+    def retimed(self) -> bool:
+        return not {"schedule", "zone", "calendar", "not_before", "expires", "active"}.isdisjoint(self.changed_keys)
+
+    def at(self, path: Path, message: str) -> str:
+        return self.document.at(["jobs", self.name, *path], message)
+
+
+class JobChanges:
+    def __init__(self, documents: list[Document], present: Present, configuration: Configuration) -> None:
+        self._documents, self.present, self.configuration = documents, present, configuration
+        self.named: dict[str, JobChange] = {}
+        self._match_jobs()
+
+    def problems(self) -> Iterator[str]:
+        return (problem for change in self.named.values() for problem in self._job_problems(change))
+
+    def _match_jobs(self) -> None:
+        self._former: dict[str, str] = {}
+        for document in self._documents:
+            for name, job in document.definitions.jobs.items():
+                self.named[name.casefold()] = JobChange(name, job, document, self.present.jobs.get(name.casefold()))
+        for key, change in self.named.items():
+            former = (change.job.renamed_from or "").casefold()
+            if change.known is None and former in self.present.jobs:
+                if former in self.named or former in self._former:
+                    raise Refused(change.at(["renamed_from"], f'"{change.job.renamed_from}" is still in use here'))
+                change.known, self._former[former] = self.present.jobs[former], key
+
+    def key_of(self, name: str) -> str:
+        """The key of the job that this name will mean, once the renames are done."""
+        return self._former.get(key := name.casefold(), key)
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        kept = {key: job.name for key, job in self.present.jobs.items() if key not in self._former}
+        return kept | {key: change.name for key, change in self.named.items()}
+
+    def _job_problems(self, change: JobChange) -> Iterator[str]:
+        job = change.job
+        for index, parent in enumerate(job.run_if_done):
+            if self.key_of(parent) not in self.names:
+                yield change.at(["run_if_done", index], no_such("job", parent, self.names.values()))
+                return
+        job.run_if_done = list(dict.fromkeys(self.names[self.key_of(parent)] for parent in job.run_if_done))
+        change.definition = definition = job.stored()
+
+        parts: list[tuple[Path, Any]] = []
+        for index, step in enumerate(job.all_steps):
+            place: Path = ["run"] if job.run else ["steps", index]
+            parts.append((place, step.stored()))
+            try:
+                change.steps += expand(step, self.configuration.programs)
+            except ValueError as error:
+                yield change.at(place, str(error))
+        for path, part in [*parts, (["env"], definition.get("env")), (["workdir"], job.workdir)]:
+            for name in placeholders(part, "param"):
+                if name not in job.params:
+                    yield change.at(path, no_such("parameter", name, job.params) + " Give it a default under params.")
+        if placeholders(job.params, "secret"):
+            yield change.at(["params"], "a parameter is plain text, and cannot hold a secret. Use env")
+        if not change.retimed:
+            return
+        if problems := list(self._calendar_problems(change)):
+            yield from problems
+            return
+        timetable, now = self.configuration.timetable(job), self.present.now
+        earlier = (change.known and change.known.definition and change.known.definition.get("schedule")) or []
+        for index, series in enumerate(timetable.series):
+            schedule = series.schedule
+            is_new = schedule.at and schedule.stored() not in (earlier if isinstance(earlier, list) else [earlier])
+            if is_new and schedule.at and (due := instant_of(schedule.at, series.zone)) <= now and job.active:
+                yield change.at(["schedule", index], f"{spoken(due, series.zone)} has already passed")
+        change.next_run = timetable.next_after(now) if job.active else None
+
+    def _calendar_problems(self, change: JobChange) -> Iterator[str]:
+        job, calendars = change.job, self.configuration.calendars
+        if job.calendar and job.calendar not in calendars:
+            yield change.at(["calendar"], no_such("calendar", job.calendar, calendars))
+        for index, schedule in enumerate(job.schedule):
+            if schedule.calendar and schedule.calendar not in calendars:
+                yield change.at(["schedule", index, "calendar"], no_such("calendar", schedule.calendar, calendars))
+            if HOLIDAYS in schedule.except_ and not (
+                schedule.calendar or job.calendar or self.configuration.settings.calendar
+            ):
+                yield change.at(
+                    ["schedule", index, "except"],
+                    "no calendar says which days are holidays. Define one under calendars, and name it with calendar",
+                )
+
+    def cycles(self) -> Iterator[str]:
+        keys = {job.id: self.key_of(key) for key, job in self.present.jobs.items()}
+        parents: dict[str, list[str]] = defaultdict(list)
+        for child, parent in self.present.parents:
+            parents[keys[child]].append(keys[parent])
+        parents |= {key: [name.casefold() for name in change.job.run_if_done] for key, change in self.named.items()}
+        try:
+            TopologicalSorter({key: before for key, before in parents.items() if before}).prepare()
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            names = [self.names[key] for key in cycle]
+            chain = " waits for ".join(names if len(names) <= 12 else [*names[:6], "...", *names[-3:]])
+            yield self.named[next(key for key in cycle if key in self.named)].at(["run_if_done"], f"a cycle: {chain}")

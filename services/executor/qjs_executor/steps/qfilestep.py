@@ -1,0 +1,65 @@
+"""The `qfilestep` step. The qfilestep services do its work; it begins the batch, follows it, and stops it."""
+
+import os
+import time
+from typing import Any
+
+from qjs_contracts.statuses import BATCH_UNDER_WAY, BatchStatus, Cause
+from qjs_executor.guard import Failure
+from qjs_executor.workplace import Workplace
+
+_PROGRESS_SECONDS = 5
+_STOP_SECONDS = 5
+
+
+def _progress(news: dict[str, Any]) -> str:
+    if not news["served"]:
+        return "waiting for a qfilestep service. Start one with: qjs serve qfilestep"
+    if news["matches"] is None:
+        return "selecting accounts"
+    if news["status"] == BatchStatus.CLOSING:
+        return "writing the workbook"
+    return f"{news['done']:,} of {news['matches']:,} done" + (f", {news['failed']:,} failed" if news["failed"] else "")
+
+
+def _stop(workplace: Workplace, request: dict[str, Any]) -> None:
+    """Wait for the chunks in hand, so that no account changes after the run has ended."""
+    workplace.ask(request | {"stop": True})
+    deadline = time.monotonic() + _STOP_SECONDS
+    while (left := deadline - time.monotonic()) > 0:
+        news = workplace.guard.wait_for_news(left, or_a_stop=False)
+        if news and news["status"] not in (BatchStatus.OPENING, BatchStatus.APPLYING):
+            if news.get("matches") is not None:
+                workplace.output.write(
+                    f"Batch {news['id']}: stopped with {news['done']:,} of {news['matches']:,} done.\n".encode()
+                )
+            return
+
+
+def run_qfilestep(step: dict[str, Any], workplace: Workplace) -> None:
+    request = {
+        "step": workplace.step_number,
+        "scan": step["qfilestep"],
+        "params": {name: workplace.masker.text(value) for name, value in workplace.params.items()},
+        "max_accounts": workplace.job.get("max_accounts"),
+    }
+    workplace.pid = os.getpid()
+    workplace.report()
+    workplace.ask(request)
+    news: dict[str, Any] | None = None
+    said, say_at = None, time.monotonic() + 1
+    while news is None or news["status"] in BATCH_UNDER_WAY:
+        try:
+            with workplace.guard.unless_stopped():
+                pass
+        except Failure:
+            _stop(workplace, request)
+            raise
+        if news and time.monotonic() >= say_at and said != (said := _progress(news)):
+            workplace.output.write(f"Batch {news['id']}: {said}\n".encode())
+            workplace.report()
+            say_at = time.monotonic() + _PROGRESS_SECONDS
+        news = workplace.guard.wait_for_news(1, or_a_stop=True) or news
+    workplace.output.write("".join(f"{line}\n" for line in news.get("summary") or []).encode())
+    if news["status"] != BatchStatus.DONE:
+        raise Failure(Cause.ACCOUNTS, news["detail"] or f"its batch was {news['status']}", program="qfilestep")

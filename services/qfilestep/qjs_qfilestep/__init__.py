@@ -1,0 +1,1 @@
+"""Applies DDAS rules to the accounts in a firm's own database."""

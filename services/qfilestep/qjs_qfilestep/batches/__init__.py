@@ -1,0 +1,1 @@
+"""The life of a batch: opening, chunks, closing, events."""

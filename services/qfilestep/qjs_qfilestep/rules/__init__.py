@@ -1,0 +1,1 @@
+"""From rules to set-based statements, and running those on some accounts."""

@@ -1,0 +1,204 @@
+"""The rules of a batch, checked against the real tables and compiled."""
+
+import asyncio
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from qjs_contracts.accounts import Accounts, watched_field
+from qjs_contracts.foxpro.syntax import ExpressionError
+from qjs_contracts.refusal import Refused
+from qjs_contracts.rules import Rule
+from qjs_contracts.steps import Scan
+from qjs_qfilestep.catalog import Catalog, Sql, has_one_row_an_account, read_catalog
+from qjs_qfilestep.firm import Firm
+from qjs_qfilestep.rules.actions import Actions, Statement
+from qjs_qfilestep.rules.frame import Frame, Uses
+from qjs_qfilestep.rules.matches import MATCH, Query
+
+GROUP = 50
+
+
+class Frozen(BaseModel):
+    """What `qjs_freeze` has kept for a batch."""
+
+    now: datetime
+    zone: str
+    accounts: Accounts | None
+    rules: dict[str, Rule]
+    scan: Scan = Scan()
+    params: dict[str, str] = {}
+    max_accounts: int | None = None
+    single: list[str] | None = None
+    """The tables that had one row an account when the batch was opened, although no index says so."""
+
+    @property
+    def wall_clock(self) -> datetime:
+        return self.now.astimezone(ZoneInfo(self.zone)).replace(tzinfo=None, microsecond=0)
+
+    def mapping(self) -> Accounts:
+        """`accounts`, with the scan's own key."""
+        if self.accounts is None:
+            raise Refused("nothing says where the firm keeps its accounts. Define that under accounts, and apply it.")
+        own_key = {self.scan.table or self.accounts.table: self.scan.key} if self.scan.key else {}
+        return self.accounts.model_copy(update={"keys": self.accounts.keys | own_key})
+
+
+class RuleRefused(Refused):
+    def __init__(self, rule: str, path: list[str | int], cause: str) -> None:
+        place = f"action {path[1] + 1}" if isinstance(path[-1], int) else path[0]  # type: ignore[operator]
+        super().__init__(f'rule "{rule}": {place}: {cause}')
+        self.rule, self.path, self.cause = rule, path, cause
+
+
+@contextmanager
+def _blaming(rule: str, *path: str | int) -> Iterator[None]:
+    try:
+        yield
+    except (ExpressionError, Refused) as error:
+        raise RuleRefused(rule, list(path), str(error)) from None
+
+
+@dataclass(frozen=True)
+class Test:
+    """Which matches meet each of some conditions."""
+
+    query: Query
+    uses: Uses
+    rules: list[int]
+
+
+@dataclass
+class CompiledRule:
+    name: str
+    statements: list[Statement]
+    condition: Sql | None = None
+    uses: Uses = field(default_factory=Uses)
+    alone: Test | None = None
+    group: Test | None = None
+    """On the first rule of each group, whose conditions are asked together."""
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """The rules of one trigger, in order."""
+
+    frame: Frame
+    rules: list[CompiledRule]
+
+
+def compile_rule(name: str, rule: Rule, frame: Frame) -> CompiledRule:
+    compiled, actions = CompiledRule(name, []), Actions(name, frame)
+    if rule.condition:
+        with _blaming(name, "condition"):
+            compiled.condition = frame.condition(rule.condition, compiled.uses)
+    for index, action in enumerate(rule.actions):
+        with _blaming(name, "actions", index):
+            compiled.statements.append(actions.build(action))
+    return compiled
+
+
+def _test(frame: Frame, rules: list[CompiledRule], indexes: list[int]) -> Test:
+    uses = Uses()
+    for index in indexes:
+        uses.add(rules[index].uses)
+    conditions = (condition for index in indexes if (condition := rules[index].condition) is not None)
+    hits = (sa.func.array_agg(MATCH.c.number).filter(condition) for condition in conditions)
+    return Test(Query(sa.select(*hits).select_from(frame.joined(uses))), uses, indexes)
+
+
+class Rulebook:
+    """The rules of a trigger, and of every field that they can change."""
+
+    def __init__(self, frozen: Frozen, catalog: Catalog, trigger: str) -> None:
+        self.frozen, self.catalog, self.trigger = frozen, catalog, trigger
+        self.chapters: dict[str, Chapter] = {}
+        self.written: set[str] = set()
+        self._in_order = sorted(frozen.rules.items(), key=lambda item: (item[1].order, item[0].casefold()))
+        self._triggers = {rule.trigger for rule in frozen.rules.values()}
+        self.scanned = (watched_field(trigger) or [frozen.scan.table or catalog.accounts.table])[0]
+        ahead = [(trigger, None if frozen.scan.is_select else self.scanned)]
+        for next_trigger, scanned in ahead:
+            if next_trigger not in self.chapters:
+                ahead += self._compile(next_trigger, scanned)
+
+    def _compile(self, trigger: str, scanned: str | None) -> Iterator[tuple[str, str]]:
+        """Yields the triggers that these rules can set off, each with its table."""
+        frame = Frame(self.catalog, scanned, self.frozen.wall_clock, self.frozen.params)
+        rules = [compile_rule(name, rule, frame) for name, rule in self._in_order if rule.trigger == trigger]
+        conditional = [index for index, rule in enumerate(rules) if rule.condition is not None]
+        for index in conditional:
+            rules[index].alone = _test(frame, rules, [index])
+        for start in range(0, len(conditional) - 1, GROUP):
+            rules[conditional[start]].group = _test(frame, rules, conditional[start : start + GROUP])
+        self.chapters[trigger] = Chapter(frame, rules)
+        for statement in (statement for rule in rules for statement in rule.statements):
+            for table, columns in statement.writes.items():
+                self.written.add(table)
+                yield from (
+                    (name, table) for column in columns if (name := f"{table}.{column}".upper()) in self._triggers
+                )
+
+    @property
+    def rules(self) -> list[CompiledRule]:
+        return [rule for chapter in self.chapters.values() for rule in chapter.rules]
+
+    @property
+    def read(self) -> set[str]:
+        """The tables whose rows are looked at."""
+        used = [uses for rule in self.rules for uses in (rule.uses, *(statement.uses for statement in rule.statements))]
+        return {table for uses in used for table, _ in uses.fields}
+
+    @property
+    def unindexed(self) -> list[str]:
+        """The tables in which each chunk has to search for its accounts."""
+        tables = (self.catalog.tables[name] for name in sorted(self.read))
+        return [one.label for one in tables if not one.indexed and not (one.label == self.scanned and one.primary_key)]
+
+    def prepare(self) -> None:
+        """Turn the statements into SQL now, and not while accounts are locked."""
+        for rule in self.rules:
+            for part in (rule.alone, rule.group, *rule.statements):
+                _ = part and part.query.compiled
+
+
+def _words_in(part: Any) -> set[str]:
+    return set(re.findall(r"([\w$]+)\s*(?:\.|->)", str(part).replace("\\n", " ").replace("\\t", " ").lower()))
+
+
+async def load_catalog(firm: Firm, frozen: Frozen, *texts: str) -> Catalog:
+    """Every table that the rules, the scan or these expressions may name."""
+    accounts = frozen.mapping()
+    many = {kept.table for kept in (accounts.notes, accounts.tasks) if kept}
+    named = _words_in(
+        [frozen.model_dump(include={"rules", "accounts"}), texts, frozen.scan.is_select or frozen.scan.filter]
+    )
+    catalog = await read_catalog(firm, accounts, {accounts.table, frozen.scan.table or "", *many, *named})
+    if frozen.single is None:
+        scans_only = not any(watched_field(rule.trigger) for rule in frozen.rules.values())
+        unsure = [
+            table
+            for name, table in catalog.tables.items()
+            if not table.unique
+            and table.key in table.columns
+            and name not in (*many, *accounts.selectors, accounts.table)
+            if not (scans_only and name == frozen.scan.table and table.primary_key)
+        ]
+        frozen.single = [
+            accounts.table,
+            *[table.label for table in unsure if await has_one_row_an_account(firm, table)],
+        ]
+    return catalog.changed(frozen.single, single=True)
+
+
+async def load_rulebook(firm: Firm, frozen: Frozen, trigger: str) -> Rulebook:
+    watched = watched_field(trigger)
+    catalog = await load_catalog(firm, frozen, f"{watched[0]}." if watched else "")
+    return await asyncio.to_thread(Rulebook, frozen, catalog, trigger)
