@@ -9,6 +9,7 @@ from qjs_infra.schema import ensure_schema
 from tests.support import servers as real
 from tests.support.firm import running_firm
 from tests.support.mailbox import Mailbox
+from tests.support.mariadb import running_mariadb
 from tests.support.office import TEST_CLOCK, Office
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -62,6 +63,12 @@ def firm(servers, tmp_path_factory):
         tmp_path_factory.mktemp("firm"), servers=servers, env={"A_PASSWORD": "the scheduler's own"}
     ) as firm:
         yield firm
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with running_mariadb() as server:
+        yield server
 
 
 @pytest.fixture

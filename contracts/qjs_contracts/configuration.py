@@ -10,10 +10,13 @@ from qjs_contracts.accounts import Accounts
 from qjs_contracts.calendars import Calendar
 from qjs_contracts.connections import Connection
 from qjs_contracts.fields import Duration, MachineName, Many, Name, Strict, Zone, problem_at
+from qjs_contracts.file_names import NamedFolder
 from qjs_contracts.jobs import Job
+from qjs_contracts.paths import is_expression, place
 from qjs_contracts.programs import Program
 from qjs_contracts.quiet_hours import QuietHours
 from qjs_contracts.recipients import Recipients
+from qjs_contracts.refusal import Refused, no_such
 from qjs_contracts.rules import Rule
 from qjs_contracts.timetable import Series, Timetable
 
@@ -36,6 +39,7 @@ class Settings(Strict):
     keep_history: Duration = Field(timedelta(days=90), description="How long runs, output, events and mail are kept.")
     keep_audit: Duration = Field(timedelta(days=2555), description="How long the record of people's actions is kept.")
     max_output_mb: int = Field(10, ge=1, le=100, description="Longer output keeps its start and its end.")
+    max_file_mb: int = Field(1024, ge=1, le=100_000, description="A larger file fails its step, and is never cut.")
     alerts: Alerts = Field(Alerts(), description="Who hears about silent machines and the like.")
 
     @model_validator(mode="after")
@@ -65,6 +69,7 @@ class Configuration(Strict):
     machines: dict[MachineName, Machine] = {}
     services: dict[ServiceName, Service] = {}
     connections: dict[Name, Connection] = {}
+    folders: dict[Name, NamedFolder] = {}
     programs: dict[Name, Program] = {}
     accounts: Accounts | None = None
 
@@ -82,6 +87,21 @@ class Configuration(Strict):
 
     def quiet_hours(self, service: ServiceName) -> list[str]:
         return self.services[service].quiet_hours if service in self.services else []
+
+    def lacks(self, section: str, name: str | None) -> str | None:
+        """Why a step cannot use this entry. A name that is only worked out at run time passes."""
+        if name is None or "{" in name or is_expression(name):
+            return None
+        if section == "folders":
+            try:
+                place(name, {key: folder.stored() for key, folder in self.folders.items()})
+            except Refused as refusal:
+                return str(refusal)
+            return None
+        entries = getattr(self, section)
+        return (
+            None if name.casefold() in map(str.casefold, entries) else no_such(section.removesuffix("s"), name, entries)
+        )
 
     def machine(self, name: str) -> Machine | None:
         return self.machines.get(name.lower())
@@ -107,6 +127,10 @@ class Configuration(Strict):
         self.programs = {name.lower(): program for name, program in self.programs.items()}
         self.machines = {name.lower(): machine for name, machine in self.machines.items()}
         return self
+
+
+NAMED_SECTIONS = [name for name, field in Configuration.model_fields.items() if field.default == {}]
+"""Those whose entries have names. One entry is called by the section's name, less its s."""
 
 
 class Definitions(Configuration):

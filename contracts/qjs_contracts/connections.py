@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from ipaddress import ip_address
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
 from qjs_contracts.durations import parse_duration
 from qjs_contracts.fields import Strict, problem_at
+from qjs_contracts.file_names import MailText
 from qjs_contracts.placeholders import fill, placeholders
 from qjs_contracts.recipients import Sender
 from qjs_contracts.refusal import Refused
@@ -36,6 +38,45 @@ def _secret(secrets: Mapping[str, str], name: str) -> str:
     return secrets[name]
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class OAuth(Strict):
+    """With a refresh token it acts for that token's user, and with none as the application itself."""
+
+    provider: Literal["microsoft", "google"] | None = Field(None, description="Gives `token_url` and `scope`.")
+    tenant: str = Field("common", pattern=r"^[\w.-]+$", description="Microsoft 365: the directory's id or domain.")
+    token_url: str | None = Field(None, description="For another provider.")
+    client_id: str = Field(description="The application's id.")
+    client_secret: str | None = Field(None, description="Usually ${secret:NAME}.")
+    refresh_token: str | None = Field(None, description="Usually ${secret:NAME}.")
+    scope: str | None = Field(None, description="In place of the provider's for mail.")
+
+    @model_validator(mode="after")
+    def _has_a_safe_server(self) -> Self:
+        if not (self.provider or self.token_url):
+            raise ValueError("this needs provider or token_url")
+        address = urlsplit(self.token_url or "https://")
+        if address.scheme != "https" and not (address.scheme == "http" and is_loopback(address.hostname or "")):
+            raise problem_at("token_url", "this must begin with https://")
+        return self
+
+    def settings(self, scheme: str) -> dict[str, str]:
+        own = {"token_url": "https://oauth2.googleapis.com/token"} if self.provider == "google" else {}
+        if self.provider == "microsoft":
+            right = {"smtp": "SMTP.Send", "imap": "IMAP.AccessAsUser.All", "pop3": "POP.AccessAsUser.All"}.get(
+                scheme[:4]
+            )
+            for_a_user = f"https://outlook.office.com/{right or '.default'} offline_access"
+            own["token_url"] = f"https://login.microsoftonline.com/{self.tenant}/oauth2/v2.0/token"
+            own["scope"] = for_a_user if self.refresh_token else "https://outlook.office365.com/.default"
+        return own | self.stored()
+
+
 class Connection(Strict):
     """A server that qjs talks to. The one called `mail` sends all mail."""
 
@@ -44,17 +85,24 @@ class Connection(Strict):
     password: str | None = Field(None, description="In place of the one in the URL; usually ${secret:NAME}.")
     from_: Sender | None = Field(None, alias="from", description="Mail: the sender.")
     tls: Literal["required", "off"] = Field("required", description="Mail: `off` for a relay that has no TLS.")
-    ca_file: str | None = Field(None, description="Mail: a certificate authority to trust beside the system's.")
+    ca_file: str | None = Field(None, description="A certificate authority to trust beside the system's.")
     rate: Annotated[str, AfterValidator(_checked_rate)] | None = Field(
         None, description="Mail: the most that is sent, such as 30/minute."
     )
+    footer: MailText | None = Field(None, description="Mail: text below every report.")
+    zip_over_mb: float = Field(
+        2, ge=0, description="Mail: a larger attachment is zipped, unless it is compressed already."
+    )
+    zip_extension: str = Field("zip", pattern=r"^\w{0,10}$", description="Mail: such as piz. Empty to zip nothing.")
+    max_mb: float = Field(25, gt=0, le=500, description="Mail: the largest mail, if the server allows that much.")
+    oauth: OAuth | None = Field(None, description="Signs in by OAuth 2, in place of a password.")
     host_key: str | None = Field(None, description="SFTP: the server's public key.")
 
     @property
     def scheme(self) -> str:
         """Without the name of a driver, as in `postgresql+asyncpg`."""
         scheme = self.url.partition(":")[0].partition("+")[0].lower()
-        return {"postgres": "postgresql"}.get(scheme, scheme)
+        return {"postgres": "postgresql", "mysql": "mariadb"}.get(scheme, scheme)
 
     def address(self, secrets: Mapping[str, str]) -> SplitResult:
         """The URL, with its secrets filled in."""
@@ -68,6 +116,19 @@ class Connection(Strict):
             for given, in_url in ((self.user, address.username), (self.password, address.password))
         )
         return user, password
+
+    def resolved(self, secrets: Mapping[str, str]) -> dict[str, Any]:
+        """Its stored keys with the secrets filled in, and `scheme`, `host`, `port`, `path`, `user` and `password`."""
+
+        def filled(part: Any) -> Any:
+            if isinstance(part, dict):
+                return {key: filled(value) for key, value in part.items()}
+            return fill(part, lambda _, name: _secret(secrets, name)) if isinstance(part, str) else part
+
+        address, (user, password) = self.address(secrets), self.credentials(secrets)
+        parts = {"scheme": self.scheme, "host": address.hostname, "port": address.port, "path": unquote(address.path)}
+        oauth = {"oauth": filled(self.oauth.settings(self.scheme))} if self.oauth else {}
+        return {**filled(self.stored()), **parts, **oauth, "url": address.geturl(), "user": user, "password": password}
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -86,6 +147,6 @@ class Connection(Strict):
                 raise problem_at("url", "a mail server's URL needs its host")
             if not self.from_:
                 raise ValueError("a mail connection needs its sender, as in from: scheduler@example.com")
-            if self.tls == "off" and (self.password or address.password):
+            if self.tls == "off" and (self.password or address.password or self.oauth):
                 raise problem_at("tls", "a password is never sent without TLS")
         return self

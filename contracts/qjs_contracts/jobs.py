@@ -6,12 +6,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from qjs_contracts.fields import Duration, MachineName, Many, Name, Strict, UsuallyOne, VariableName, problem_at
+from qjs_contracts.file_names import FileName, MailText
 from qjs_contracts.machines import ANY_MACHINE
 from qjs_contracts.quiet_hours import QuietHours
-from qjs_contracts.recipients import Recipients
+from qjs_contracts.recipients import Recipients, Sender
 from qjs_contracts.schedules import Bounded, Schedule
 from qjs_contracts.statuses import HoldReason
-from qjs_contracts.steps import Environment, RunStep, Statement, Step, StepSettings
+from qjs_contracts.steps.attach import AttachStep
+from qjs_contracts.steps.kinds import Step
+from qjs_contracts.steps.processes import RunStep, Statement
+from qjs_contracts.steps.settings import Environment, StepSettings
 
 
 class Notify(Strict):
@@ -24,10 +28,17 @@ class Notify(Strict):
 
 
 class Report(Strict):
-    """Mails the output of each successful run. The run is RAN until the mail has gone."""
+    """Mails what each successful run has produced, or else its output. The run is RAN until the mail has gone."""
 
     to: Recipients = Field(min_length=1, description="Who gets it.")
-    subject: str | None = Field(None, max_length=200, description="In place of the job's name.")
+    on_error: Recipients = Field([], description="Who is told instead when the run fails.")
+    file: UsuallyOne[FileName] = Field([], description="Files to attach, in named folders, with * and ?.")
+    only_if_rows: bool = Field(False, description="Sends nothing unless a query of the run has found rows.")
+    from_: Sender | None = Field(None, alias="from", description="In place of the mail connection's sender.")
+    reply_to: Sender | None = Field(None, description="Where answers go.")
+    subject: MailText | None = Field(None, max_length=500, description="By default, the job's description or name.")
+    message: MailText | None = Field(None, description="Text above what the run has produced.")
+    footer: MailText | None = Field(None, description="In place of the mail connection's. Empty for none.")
 
 
 class Retries(Strict):
@@ -75,6 +86,7 @@ class Job(Bounded):
     one_time: bool = Field(False, description="Holds the job (ONE-TIME) after each successful run.")
     run_order: int = Field(50, ge=1, le=99, description="Among jobs due together, the lowest starts first.")
     run_if_done: Many[Name] = Field([], description="Jobs that must have succeeded first.")
+    run_if_failed: Many[Name] = Field([], description="It starts whenever one of these ends in an ERROR.")
     exclusive: Many[Name] = Field([], description="Groups of which only one job runs at a time, such as WORDMERGE.")
     queue: Name | None = Field(None, description="A single-threaded queue: its jobs run one by one, oldest first.")
     steps: Many[Step] = Field([], max_length=1000, description="Run in order, until one fails.")
@@ -91,7 +103,7 @@ class Job(Bounded):
     slow_after: Duration = Field(timedelta(seconds=60), description="A run that takes longer is logged as slow.")
     late_after: Duration = Field(timedelta(minutes=15), description="A run that waits longer raises an alert.")
     notify: Notify = Field(Notify(), description="Who hears about it.")
-    report: Report | None = Field(None, description="Mails the output of each successful run.")
+    report: Report | None = Field(None, description="Mails what each successful run has produced.")
     history: Literal["all", "notable"] = Field("all", description="`notable` drops uneventful scheduled runs.")
     users: Many[Name] = Field([], description="Ordinary users who may see and request it.")
 
@@ -99,7 +111,7 @@ class Job(Bounded):
     def _is_consistent(self) -> Self:
         if len(self.machine) > 1 and ANY_MACHINE in map(str.lower, self.machine):
             raise problem_at("machine", f'"{ANY_MACHINE}" stands alone, not in a list')
-        if bool(self.steps) == bool(self.run):
+        if (self.steps and self.run) or not self.all_steps:
             raise problem_at("run", "a job has either steps or run" if self.run else "steps, or run, is missing")
         names = [step.name.casefold() for step in self.steps if step.name]
         if len(set(names)) < len(names):
@@ -110,7 +122,8 @@ class Job(Bounded):
 
     @property
     def all_steps(self) -> list[StepSettings]:
-        return [RunStep(run=self.run)] if self.run else list(self.steps)
+        own: list[StepSettings] = [RunStep(run=self.run)] if self.run else list(self.steps)
+        return [*own, AttachStep(attach=self.report.file)] if self.report and self.report.file else own
 
     @property
     def on_any_machine(self) -> bool:

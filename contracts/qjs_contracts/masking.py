@@ -12,14 +12,20 @@ class Masker:
     """Masks a stream, however its secrets are split across the pieces."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        forms: set[bytes] = set()
+        self._forms: list[bytes] = []
+        self._pattern: re.Pattern[bytes] | None = None
+        self._held = b""
+        if secrets:
+            self.add(secrets)
+
+    def add(self, secrets: Iterable[str]) -> None:
+        forms = set(self._forms)
         for secret in secrets:
             lines = (line.strip() for line in secret.splitlines())
             spellings = [secret, quote(secret, safe=""), *(line for line in lines if len(line) >= _SHORTEST_LINE)]
             forms.update(spelling.encode() for spelling in spellings if spelling)
         self._forms = sorted(forms, key=len, reverse=True)
         self._pattern = re.compile(b"|".join(map(re.escape, self._forms))) if forms else None
-        self._held = b""
 
     def text(self, text: str) -> str:
         return self._pattern.sub(MASK, text.encode(errors="replace")).decode() if self._pattern else text

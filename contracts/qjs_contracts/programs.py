@@ -9,7 +9,10 @@ from qjs_contracts.fields import Many, Strict, VariableName, problem_at
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.refusal import no_such
 from qjs_contracts.run_statements import parse_statement
-from qjs_contracts.steps import QFileStep, RunStep, Step, StepSettings
+from qjs_contracts.steps.kinds import Step
+from qjs_contracts.steps.processes import RunStep
+from qjs_contracts.steps.qfilestep import QFileStep
+from qjs_contracts.steps.settings import StepSettings
 
 Arguments = tuple[str | None, ...]
 Stored = dict[str, Any]

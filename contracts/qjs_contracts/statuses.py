@@ -25,6 +25,7 @@ class Cause(StrEnum):
 
     EXIT = "exit"
     START = "start"
+    STEP = "step"
     ACCOUNTS = "accounts"
     TIMEOUT = "timeout"
     TERMINATED = "terminated"

@@ -134,3 +134,20 @@ def describe(error: BaseException) -> str:
     # An expression's SQL has no other way to raise an error of its own than to misread a sentence.
     own = re.fullmatch(r'invalid input syntax for type boolean: "(.*)\."', line)
     return own[1] if own else line or type(cause).__name__
+
+
+def _cause(error: BaseException) -> BaseException:
+    return error.orig.__cause__ if isinstance(error, DBAPIError) and error.orig and error.orig.__cause__ else error
+
+
+def is_outage(error: BaseException) -> bool:
+    """The server or the way to it is gone, or short of something; trying again later may do."""
+    if isinstance(error := _cause(error), asyncpg.PostgresError):
+        return getattr(error, "sqlstate", "").startswith(("08", "53", "57P", "58", "25P03"))
+    gone = OSError | PoolTimeout | asyncpg.InterfaceError | asyncpg.InternalClientError
+    return isinstance(error, gone) and not isinstance(error, ValueError)
+
+
+def is_contention(error: BaseException) -> bool:
+    """Someone else has, or has just changed, one of the rows."""
+    return isinstance(_cause(error), asyncpg.TransactionRollbackError | asyncpg.LockNotAvailableError)

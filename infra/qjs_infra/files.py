@@ -2,25 +2,31 @@
 
 import asyncio
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
-from qjs_infra.database import execute, fetch_value
+from qjs_infra.database import Record, execute, fetch, fetch_value
 
 PIECE_BYTES = 1024 * 1024
 
 
-async def keep_file(db: AsyncConnection, run_id: int, name: str, path: Path) -> None:
+async def keep_file(
+    db: AsyncConnection, run_id: int, name: str, path: Path, role: str = "private", record: Sequence[str] | None = None
+) -> int:
     """It replaces a file of that name, and appears whole when the transaction commits."""
     await execute(db, "DELETE FROM file WHERE run_id = :run AND name = :name", run=run_id, name=name)
-    file_id = await fetch_value(
+    await execute(db, "SET LOCAL idle_in_transaction_session_timeout = '2min'")
+    file_id: int = await fetch_value(
         db,
-        "INSERT INTO file (run_id, name, size, made_at) VALUES (:run, :name, :size, qjs_now()) RETURNING id",
+        """INSERT INTO file (run_id, name, size, role, record_type, record_id, made_at)
+           VALUES (:run, :name, 0, :role, lower(:type), :record, qjs_now()) RETURNING id""",
         run=run_id,
         name=name,
-        size=path.stat().st_size,
+        role=role,
+        type=record and record[0],
+        record=record and record[1],
     )
     with path.open("rb") as file:
         for number, piece in enumerate(iter(lambda: file.read(PIECE_BYTES), b"")):
@@ -31,6 +37,20 @@ async def keep_file(db: AsyncConnection, run_id: int, name: str, path: Path) -> 
                 number=number,
                 deflated=await asyncio.to_thread(zlib.compress, piece, 1),
             )
+        # Measured last, since a log may grow while it is read.
+        await execute(db, "UPDATE file SET size = :size WHERE id = :file", size=file.tell(), file=file_id)
+    return file_id
+
+
+async def files_of(db: AsyncConnection, lineage: Sequence[int]) -> Sequence[Record]:
+    """The files of a run and of those that it resumes: the latest of each name, in the order that they were made."""
+    return await fetch(
+        db,
+        """SELECT * FROM (
+               SELECT DISTINCT ON (name) id, name, role, size FROM file WHERE run_id = ANY (:runs) ORDER BY name, id DESC
+           ) latest ORDER BY id""",
+        runs=lineage,
+    )
 
 
 async def read_file(engine: AsyncEngine, file_id: int) -> AsyncIterator[bytes]:

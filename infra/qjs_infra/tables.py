@@ -168,6 +168,8 @@ run = Table(
     _required("machine", Text),
     Column("asked_by", Text),
     Column("request", JSONB),
+    Column("once", Text),  # a key under which the job is asked for only once
+    _required("quiet", Boolean, default="false"),  # it looked for work and found none
     Column("cause", Text),
     Column("detail", Text),
     Column("wait_reason", Text),
@@ -189,6 +191,7 @@ run = Table(
     Column("steps", JSONB),
     Index("run_occurrence", "job_id", "due_at", "scheduled", unique=True),
     _partial("run_ended", "job_id", "due_at", where="status IN ('RAN', 'SUCCESS', 'ERROR')"),
+    _partial("run_once", "job_id", "once", where="once IS NOT NULL", unique=True),
     _partial("run_due", "machine", "queued_at", "run_order", "id", where="status = 'DUE'"),
     _partial("run_active", "executor_id", where="status IN ('SPAWNED', 'STARTED', 'RUNNING')"),
     _partial("run_waiting_job", "job_id", "wait_reason", where="status = 'WAITING'"),
@@ -234,8 +237,34 @@ file = Table(
     _required("name", Text),
     _required("size", BigInteger),
     _required("made_at", Time),
+    _required("role", Text),  # attachment, html, text or private
+    Column("record_type", Text),
+    Column("record_id", Text),
     Index("file_run", "run_id", "name", unique=True),
+    _partial("file_record", "record_type", "record_id", where="record_type IS NOT NULL"),
 )
+
+# What a job remembers from run to run.
+mark = Table(
+    "mark",
+    metadata,
+    Column("job_id", BigInteger, ForeignKey("job.id"), primary_key=True),
+    Column("key", Text, primary_key=True),
+    _required("value", JSONB),
+)
+
+# The last time that a file with this content came in.
+arrival = Table(
+    "arrival",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("name", Text),
+    _required("source", Text),
+    Column("sender", Text),
+    _required("at", Time),
+)
+
+refresh_token = Table("refresh_token", metadata, Column("identity", Text, primary_key=True), _required("sealed", Text))
 
 file_piece = Table(
     "file_piece",
@@ -348,6 +377,11 @@ delivery = Table(
     _required("recipient", Text),
     _required("subject", Text),
     _required("body", Text),
+    Column("html", Text),
+    _required("files", ARRAY(BigInteger), default="'{}'"),
+    Column("sender", Text),
+    Column("reply_to", Text),
+    Column("once", Text),
     _required("status", Text, default="'pending'"),
     _required("tries", Integer, default="0"),
     Column("answer", Text),
@@ -356,6 +390,7 @@ delivery = Table(
     Column("sent_at", Time),
     _partial("delivery_pending", "next_at", "id", where="status = 'pending'"),
     _partial("delivery_sent", "sent_at", where="sent_at IS NOT NULL"),
+    _partial("delivery_once", "once", where="once IS NOT NULL"),
     Index("delivery_run", "run_id"),
 )
 

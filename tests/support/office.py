@@ -55,7 +55,11 @@ class Hand:
     async def finish(self, name, cause=None, chunks=()):
         assignment = self.running.pop(name)
         whose = {key: assignment[key] for key in ("run", "attempt")}
-        result = whose | {"exit_code": 0, "needs_turn": assignment["needs_turn"]}
+        result = whose | {
+            "exit_code": 0,
+            "needs_turn": assignment["needs_turn"],
+            "mails": "report" in assignment["job"],
+        }
         if cause:
             result |= {"cause": cause, "exit_code": 3, "error": {"description": "it broke", "step": 1}}
         await self.store.exchange([result], [], [chunk | whose for chunk in chunks], [], None)

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -14,16 +13,6 @@ from qjs_contracts.refusal import Refused
 
 commands = typer.Typer()
 _MOST_BYTES = 64 * 1024 * 1024
-
-
-class Kind(StrEnum):
-    JOB = "job"
-    CALENDAR = "calendar"
-    CONNECTION = "connection"
-    MACHINE = "machine"
-    SERVICE = "service"
-    PROGRAM = "program"
-    RULE = "rule"
 
 
 def _read(path: Path) -> dict[str, str]:
@@ -81,10 +70,14 @@ def schema() -> None:
 
 
 @commands.command()
-def delete(name: str, kind: Annotated[Kind, typer.Option(help="What it is.")] = Kind.JOB, yes: Yes = False) -> None:
+def delete(
+    name: str,
+    kind: Annotated[str, typer.Option(help="Or rule, connection, folder and so on.")] = "job",
+    yes: Yes = False,
+) -> None:
     """Remove a job. Its runs stay in the history."""
     confirm(f'Delete the {kind} "{name}"?', yes)
-    print_done(send("DELETE", *(("jobs", name) if kind == Kind.JOB else ("definitions", kind, name))).json())
+    print_done(send("DELETE", *(("jobs", name) if kind == "job" else ("definitions", kind, name))).json())
 
 
 @commands.command()

@@ -59,7 +59,7 @@ BEGIN
            CASE
                WHEN of_type IS NOT NULL THEN of_type IN ('JobLate', 'JobSlow')
                WHEN run.status = 'SUCCESS'
-                   THEN job.failing OR (SELECT notifies FROM revision WHERE id = run.revision_id)
+                   THEN job.failing OR NOT run.quiet AND (SELECT notifies FROM revision WHERE id = run.revision_id)
                WHEN run.status = 'SKIPPED' THEN run.cause = 'dependency' OR run.cause = 'missed' AND
                    (SELECT definition @> '{"missed": "skip"}' FROM revision WHERE id = run.revision_id)
                ELSE run.status IN ('RAN', 'ERROR')

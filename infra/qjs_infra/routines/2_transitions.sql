@@ -119,9 +119,9 @@ BEGIN
     WITH result AS MATERIALIZED (
         SELECT * FROM jsonb_to_recordset(results) AS result (
             run bigint, attempt int, cause text, error jsonb, exit_code int, pid int, steps jsonb,
-            started float8, finished float8)
+            started float8, finished float8, mails boolean, quiet boolean)
     ), outcome AS (
-        SELECT result.*, revision.definition ? 'report' AS mails, revision.late_after,
+        SELECT result.*, revision.late_after,
                CASE WHEN result.cause <> 'terminated' AND run.stop_by IS NULL
                     THEN at_time + revision.retry_delays[run.attempt] * interval '1 second' END AS retry_at
         FROM result
@@ -137,7 +137,7 @@ BEGIN
             retry_at = outcome.retry_at, check_at = outcome.retry_at, alert_at = outcome.retry_at + outcome.late_after,
             error = outcome.error || jsonb_build_object('cause', outcome.cause),
             detail = outcome.error ->> 'description', exit_code = outcome.exit_code,
-            pid = coalesce(outcome.pid, run.pid), steps = coalesce(outcome.steps, run.steps),
+            quiet = outcome.quiet IS TRUE, pid = coalesce(outcome.pid, run.pid), steps = coalesce(outcome.steps, run.steps),
             started_at = coalesce(run.started_at, to_timestamp(outcome.started), run.claimed_at),
             finished_at = CASE WHEN outcome.retry_at IS NULL THEN coalesce(to_timestamp(outcome.finished), at_time) END
         FROM outcome
@@ -155,7 +155,7 @@ BEGIN
         UPDATE dependency SET fresh = run.status IN ('RAN', 'SUCCESS')
         FROM unnest(ended) given (id) JOIN run ON run.id = given.id
         WHERE dependency.parent_id = run.job_id AND dependency.triggers
-          AND (run.status = 'ERROR' OR qjs_is_whole(run.request));
+          AND (run.status = 'ERROR' OR qjs_is_whole(run.request) AND NOT run.quiet);
         PERFORM qjs_wake(array_agg('parent:' || parent)) FROM unnest(parents) parent;
     END IF;
     PERFORM qjs_conclude(ended);

@@ -1,11 +1,8 @@
 """Rules, batches and accounts."""
 
-import asyncio
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import select
-from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from qjs_console.account_views import BatchView, RuleView, Value
@@ -17,9 +14,10 @@ from qjs_contracts.placeholders import fill
 from qjs_contracts.programs import expand
 from qjs_contracts.refusal import Refused, Unknown
 from qjs_contracts.statuses import BATCH_UNDER_WAY, BatchStatus
-from qjs_contracts.steps import RunStep, Scan, Statement
+from qjs_contracts.steps.processes import RunStep, Statement
+from qjs_contracts.steps.qfilestep import Scan
 from qjs_contracts.wall_clock import wall_time
-from qjs_infra.database import as_json, describe, execute, fetch, fetch_one, fetch_value
+from qjs_infra.database import as_json, execute, fetch, fetch_one, fetch_value
 from qjs_infra.state import read_state
 from qjs_infra.transitions import log_event
 
@@ -133,25 +131,16 @@ async def preview_requests(db: AsyncConnection, job: FoundJob | None, asked: Pre
 
 async def evaluate(engine: AsyncEngine, expression: str, exact: bool | None, account: str | None) -> Value:
     """With no account, the scheduler's own database works it out."""
-    from qjs_contracts.foxpro.compiler import Scope, compile_expression, json_value
-    from qjs_contracts.foxpro.syntax import ExpressionError, parse
+    from qjs_infra.expressions import value_of
 
     async with engine.connect() as db:
         state = await read_state(db)
         accounts, zone = state.configuration.accounts, state.configuration.zone
-        try:
-            parsed = await asyncio.to_thread(parse, expression)
-            if account is None:
-                now = wall_time(state.now, zone).replace(microsecond=0)
-                compiled = compile_expression(
-                    parsed, Scope(now, (not accounts or accounts.exact) if exact is None else exact)
-                )
-                await execute(db, "SET LOCAL statement_timeout = '10s'")
-                return Value(type=compiled.type, value=json_value(compiled.type, await db.scalar(select(compiled.sql))))
-        except ExpressionError as error:
-            raise Refused(str(error)) from None
-        except DBAPIError as error:
-            raise error if error.connection_invalidated else Refused(describe(error)) from None
+        if account is None:
+            await execute(db, "SET LOCAL statement_timeout = '10s'")
+            exact = (not accounts or accounts.exact) if exact is None else exact
+            kind, value = await value_of(db, expression, wall_time(state.now, zone), {}, exact=exact)
+            return Value(type=kind, value=value)
         frozen = await freeze_accounts(db)
     return Value(
         **await ask(

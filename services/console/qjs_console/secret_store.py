@@ -33,7 +33,12 @@ def without_passwords(name: str, connection: Connection) -> tuple[Connection, di
     if password and not placeholders(password, "secret"):
         found[secret := f"connection.{name}.password"] = password
         password = f"${{secret:{secret}}}"
-    return connection.model_copy(update={"url": url, "password": password}), found
+    oauth = connection.oauth and connection.oauth.model_copy()
+    for key in ("client_secret", "refresh_token") if oauth else ():
+        if (value := getattr(oauth, key)) and not placeholders(value, "secret"):
+            found[secret := f"connection.{name}.{key}"] = value
+            setattr(oauth, key, f"${{secret:{secret}}}")
+    return connection.model_copy(update={"url": url, "password": password, "oauth": oauth}), found
 
 
 async def set_secret(db: AsyncConnection, vault: Vault, actor: str, name: str, value: str) -> None:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic import BaseModel, ConfigDict, PlainSerializer, field_validator
 
 from qjs_contracts.statuses import Cause, HoldReason, Origin, Role, Status, WaitReason
 
@@ -71,6 +71,13 @@ class StepView(View):
     started_at: Instant
     seconds: float | None = None
     exit_code: int | None = None
+    rows: int | None = None
+    nothing: bool = False
+
+    @field_validator("nothing", mode="before")
+    @classmethod
+    def _whatever_followed(cls, given: Any) -> bool:
+        return bool(given)
 
 
 class ErrorView(View):
@@ -95,6 +102,7 @@ class RunView(View):
     exit_code: int | None
     error: ErrorView | None
     origin: Origin
+    quiet: bool
     asked_by: str | None
     params: dict[str, str]
     attempt: int

@@ -36,6 +36,7 @@ WHERE job.notable_only AND run.due_at > CAST(:before AS timestamptz) - interval 
   AND run.attempt = 1 AND run.origin <> 'request'
   AND NOT EXISTS (SELECT FROM event WHERE run_id = run.id AND type IN ('JobSlow', 'JobLate') OFFSET 0)
   AND NOT EXISTS (SELECT FROM delivery WHERE run_id = run.id OFFSET 0)
+  AND NOT EXISTS (SELECT FROM file WHERE run_id = run.id AND NOT run.quiet OFFSET 0)
   AND NOT EXISTS (SELECT FROM batch WHERE run_id = run.id AND matches > 0 OFFSET 0)
   AND {_DISPENSABLE}
 LIMIT :page
@@ -43,7 +44,7 @@ LIMIT :page
 
 _REMOVE = """
 WITH output_gone AS (DELETE FROM output WHERE run_id = ANY (:runs)),
-     files_gone AS (DELETE FROM file WHERE run_id = ANY (:runs)),
+     files_gone AS (DELETE FROM file WHERE run_id = ANY (:runs) AND record_type IS NULL),
      events_gone AS (DELETE FROM event WHERE run_id = ANY (:runs) AND actor IS NULL)
 DELETE FROM run WHERE id = ANY (:runs)
 """

@@ -11,7 +11,7 @@ from prometheus_client import Counter, Gauge
 
 from qjs_contracts.refusal import Refused
 from qjs_contracts.statuses import Cause, Switched
-from qjs_executor.batches import BatchFollower
+from qjs_executor.calls.caller import carry_out
 from qjs_executor.guard import Attempt
 from qjs_executor.process_tree import end_descendants
 from qjs_executor.slot_handle import SlotHandle
@@ -44,7 +44,7 @@ class Executor:
         self._results: dict[Attempt, dict[str, Any]] = {}
         self._reports: dict[Attempt, dict[str, Any]] = {}
         self._chunks: list[dict[str, Any]] = []
-        self._batches = BatchFollower(store)
+        self._calls: dict[Attempt, asyncio.Task[None]] = {}
         _SLOTS.set(len(self.slots))
         _BUSY.set_function(lambda: len(self._running()))
 
@@ -146,8 +146,9 @@ class Executor:
             return
         run, attempt = _attempt(slot.assignment)
         whose = {"run": run, "attempt": attempt}
-        if kind == "ask":
-            self._batches.ask(slot, (run, attempt), facts)
+        if kind == "call":
+            self._forget_call((run, attempt))
+            self._calls[run, attempt] = asyncio.create_task(self._answer(slot, run, attempt, facts))
             return
         if chunks:
             # While the database is away, output that has been pushed out of the kept end need not wait for it.
@@ -164,10 +165,19 @@ class Executor:
             self._reports[run, attempt] = facts | whose
             self.wake_exchange()
 
+    async def _answer(self, slot: SlotHandle, run: int, attempt: int, call: dict[str, Any]) -> None:
+        engine, identity = self._store.engine_for_steps, self._store.identity or 0
+        answer = await carry_out(engine, self._vault, identity, run, attempt, call["call"], call["arguments"])
+        slot.reply(answer | {"number": call["number"]})
+
+    def _forget_call(self, attempt: Attempt) -> None:
+        if task := self._calls.pop(attempt, None):
+            task.cancel()
+
     def _finished(self, assignment: dict[str, Any], result: dict[str, Any]) -> None:
         run, attempt = key = _attempt(assignment)
         last_report = self._reports.pop(key, {})
-        self._batches.forget(key)
+        self._forget_call(key)
         self._results[key] = (
             last_report | result | {"run": run, "attempt": attempt, "needs_turn": assignment["needs_turn"]}
         )

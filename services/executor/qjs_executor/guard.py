@@ -11,7 +11,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import inf
-from typing import Any
 
 from qjs_contracts.statuses import Cause
 from qjs_executor.process_tree import end_descendants
@@ -46,7 +45,6 @@ class Guard:
         self._attempt: Attempt | None = None
         self._stopped: tuple[Attempt, str, str] | None = None
         self._lease, self._deadline, self._limit = 0.0, inf, 0.0
-        self._news: dict[str, Any] | None = None
         self.paused = False
         threading.Thread(target=self._watch, daemon=True).start()
 
@@ -60,7 +58,7 @@ class Guard:
 
     def end(self) -> None:
         with self._changed:
-            self._attempt, self._deadline, self._news = None, inf, None
+            self._attempt, self._deadline = None, inf
 
     @contextmanager
     def unless_stopped(self) -> Iterator[None]:
@@ -79,13 +77,6 @@ class Guard:
             self._changed.wait_for(lambda: not self.paused or self._is_stopped())
             self._deadline = time.monotonic() + left
             os.write(self._poke, b".")
-
-    def wait_for_news(self, seconds: float, *, or_a_stop: bool) -> dict[str, Any] | None:
-        """The executor's latest word on work that another service does for this step."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._news or (or_a_stop and self._is_stopped()), seconds)
-            news, self._news = self._news, None
-            return news
 
     def _is_stopped(self) -> bool:
         return self._stopped is not None and self._stopped[0] == self._attempt
@@ -125,8 +116,6 @@ class Guard:
                         for kind, *values in unpacker.feed(data):
                             if kind == "lease":
                                 self._lease, self.paused = values
-                            elif kind == "news":
-                                self._news = values[1] if values[0] == self._attempt else self._news
                             else:
                                 self._stop(values[0], values[1], values[2], GRACE_SECONDS)
         finally:

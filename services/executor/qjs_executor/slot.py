@@ -4,15 +4,21 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
+from qjs_contracts.outcomes import is_quiet, report_is_due
 from qjs_contracts.statuses import Cause
+from qjs_executor import steps
 from qjs_executor.guard import Failure, Guard
 from qjs_executor.process_tree import adopt_orphans
-from qjs_executor.steps import STEPS
-from qjs_executor.wire import Unpacker, pack
+from qjs_executor.steps.command import run_command
+from qjs_executor.steps.qfilestep import run_qfilestep
+from qjs_executor.steps.shell import run_shell
+from qjs_executor.wire import Link
 from qjs_executor.workplace import Workplace, watch_children
+
+_IN_THE_SLOT = {"command": run_command, "shell": run_shell, "qfilestep": run_qfilestep}
+_KINDS = frozenset(name.removesuffix(".py") for name in os.listdir(steps.__path__[0]))  # noqa: PTH208
 
 
 def _steps_to_run(assignment: dict[str, Any]) -> list[int]:
@@ -26,9 +32,9 @@ def _steps_to_run(assignment: dict[str, Any]) -> list[int]:
 
 
 class _Attempt:
-    def __init__(self, assignment: dict[str, Any], guard: Guard, child_ended: int, send: Callable[[Any], None]) -> None:
-        self._assignment, self._guard, self._send = assignment, guard, send
-        self._workplace = Workplace(assignment, guard, child_ended, self._report, self._ask)
+    def __init__(self, assignment: dict[str, Any], guard: Guard, child_ended: int, link: Link) -> None:
+        self._assignment, self._guard, self._link = assignment, guard, link
+        self._workplace = Workplace(assignment, guard, child_ended, self._report, link)
         self._history: list[dict[str, Any]] = list(assignment["earlier_steps"] or [])
         self._started = self._now()
 
@@ -40,20 +46,22 @@ class _Attempt:
         return {"pid": self._workplace.pid, "steps": self._history, "started": self._started}
 
     def _report(self) -> None:
-        self._send(("progress", self._progress(), self._workplace.output.take()))
-
-    def _ask(self, request: dict[str, Any]) -> None:
-        self._send(("ask", request, []))
+        self._link.send("progress", self._progress(), self._workplace.output.take())
 
     def _run_step(self, number: int) -> None:
         step = self._assignment["job"]["steps"][number - 1]
-        kind = next(kind for kind in STEPS if kind in step)
+        kind = next(key for key in step if key in _KINDS)
         entry = {"attempt": self._assignment["attempt"], "step": number, "name": step.get("name", kind)}
         self._history.append(entry | {"status": "RUNNING", "started_at": (began := self._now())})
         outcome = {"status": "SUCCESS", "exit_code": 0}
         try:
             self._workplace.begin_step(number, step)
-            STEPS[kind](step, self._workplace)
+            if kind in _IN_THE_SLOT:
+                _IN_THE_SLOT[kind](step, self._workplace)
+            else:
+                from qjs_executor.forked import run_forked
+
+                outcome |= run_forked(kind, step, self._workplace)
         except Exception as error:
             outcome = {"status": "ERROR", "exit_code": getattr(error, "exit_code", None)}
             raise
@@ -88,6 +96,13 @@ class _Attempt:
                     if guard.paused:
                         guard.wait_while_paused()
                 self._run_step(number)
+                if self._history[-1].get("nothing") == "stop":
+                    break
+            mails = report_is_due(assignment["job"].get("report"), self._history)
+            result |= {
+                "mails": mails or any(step.get("mails") for step in self._history),
+                "quiet": is_quiet(self._history),
+            }
         except Failure as failure:
             result = self._error(failure, number)
         except (ValueError, LookupError, OSError) as error:
@@ -95,27 +110,23 @@ class _Attempt:
         self._workplace.clear()
         guard.end()
         result |= self._progress() | {"finished": self._now()}
-        self._send(("done", result, self._workplace.output.take(last=True)))
+        self._link.send("done", result, self._workplace.output.take(last=True))
 
 
 def main(work_file: int, control_file: int) -> None:
     for file in (work_file, control_file):
         os.set_inheritable(file, False)
     adopt_orphans()
-    work, guard = socket.socket(fileno=work_file), Guard(socket.socket(fileno=control_file))
-    child_ended, unpacker = watch_children(), Unpacker()
-
-    def send(message: Any) -> None:
-        work.sendall(pack(message))
-
+    link, guard = Link(socket.socket(fileno=work_file)), Guard(socket.socket(fileno=control_file))
+    child_ended = watch_children()
     try:
-        send(("ready", None, []))
-        while data := work.recv(65536):
-            for assignment in unpacker.feed(data):
-                _Attempt(assignment, guard, child_ended, send).run()
+        link.send("ready", None, [])
+        while True:
+            for message in link.receive():
+                if "job" in message:
+                    _Attempt(message, guard, child_ended, link).run()
     except ConnectionError:
-        pass
-    guard.leave()
+        guard.leave()
 
 
 if __name__ == "__main__":

@@ -68,6 +68,9 @@ class SlotHandle(asyncio.Protocol):
         self.assignment = assignment
         self._work.write(pack(assignment))
 
+    def reply(self, message: dict[str, Any]) -> None:
+        self._work.write(pack(message))
+
     def tell(self, *message: Any) -> None:
         """To the slot's guard. A slot that has died is noticed on its other socket."""
         if self.process:

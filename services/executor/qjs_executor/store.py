@@ -47,6 +47,8 @@ class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.engine = database.engine()
+        # Apart from the lease's, which must never wait behind a large file.
+        self.engine_for_steps = replace(database, session={}, patience=600).engine()
         self.identity: int | None = None
         # The exchange runs hundreds of times a second, so it goes straight to the driver.
         self._direct: asyncpg.Connection[Any] | None = None
@@ -112,20 +114,8 @@ class Store:
         assignments: list[dict[str, Any]] = from_json(claimed)
         return assignments
 
-    async def follow_batch(self, run: int, attempt: int, request: dict[str, Any]) -> dict[str, Any]:
-        """Begin a step's batch if that is still to do, stop it if the request says so, and say how it stands."""
-        async with self.engine.begin() as db:
-            news: dict[str, Any] = await fetch_value(
-                db,
-                "SELECT qjs_follow_batch(:executor, :run, :attempt, :request)",
-                executor=self.identity,
-                run=run,
-                attempt=attempt,
-                request=as_json(request),
-            )
-        return news
-
     async def leave(self) -> None:
+        await self.engine_for_steps.dispose()
         if self._direct:
             self._direct.terminate()
             self._direct = None

@@ -13,6 +13,7 @@ from qjs_contracts.statuses import Cause
 from qjs_executor.guard import GRACE_SECONDS, Failure, Guard
 from qjs_executor.process_tree import end_descendants, reap
 from qjs_executor.spool import FLUSH_SECONDS, Spool
+from qjs_executor.wire import Link
 
 _FIRST_REPORT_SECONDS = 0.05  # a shorter run is written once, when it has finished
 _LINGER_SECONDS = 0.5  # for a helper such as `tee` that ends just after the script does
@@ -47,10 +48,11 @@ class Workplace:
         guard: Guard,
         child_ended: int,
         report: Callable[[], None],
-        ask: Callable[[dict[str, Any]], None],
+        link: Link,
     ) -> None:
-        self._assignment, self.job, self.guard = assignment, assignment["job"], guard
-        self.report, self.ask = report, ask
+        self.assignment, self.job, self.guard = assignment, assignment["job"], guard
+        self.report, self.link = report, link
+        self._readers: Mapping[int, Callable[[], None]] = {}
         self._job_params = self.job.get("params", {}) | (assignment["request"] or {}).get("params", {})
         self.params: dict[str, str] = self._job_params
         self.step_number = 0
@@ -59,7 +61,7 @@ class Workplace:
         self.pid: int | None = None
         self._child_ended = child_ended
         self._has_children = self._has_left_home = False
-        self._read, self._write = os.pipe()
+        self._read, self.output_pipe = os.pipe()
         self._poll = select.poll()
         self._poll.register(self._read, select.POLLIN)
         self._poll.register(child_ended, select.POLLIN)
@@ -75,15 +77,15 @@ class Workplace:
     def value(self, kind: str, name: str) -> str:
         if kind == "param":
             return self.params[name]
-        if name not in self._assignment["secrets"]:
+        if name not in self.assignment["secrets"]:
             raise Failure(Cause.START, f'the secret "{name}" is not set. Set it with: qjs secret set {name}')
-        return str(self._assignment["secrets"][name])
+        return str(self.assignment["secrets"][name])
 
     def fill(self, text: str) -> str:
         return fill(text, self.value) if "${" in text else text
 
     def environment(self, step: dict[str, Any]) -> dict[str, str]:
-        assignment = self._assignment
+        assignment = self.assignment
         return {
             **_INHERITED,
             "QJS_JOB": assignment["name"],
@@ -116,21 +118,33 @@ class Workplace:
         extra_files: Mapping[int, int] | None = None,
     ) -> int:
         """Run it to its end, and return its exit code: negative for a signal."""
+        files = {1: self.output_pipe, 2: self.output_pipe, **(extra_files or {})}
+
+        def start() -> int:
+            return os.posix_spawn(
+                _find(arguments[0], environment),
+                list(arguments),
+                environment,
+                file_actions=[(os.POSIX_SPAWN_DUP2, source, target) for target, source in files.items()],
+                setsid=True,
+                setsigdef=_DEFAULT_SIGNALS,
+            )
+
+        return self.run_child(step, arguments[0], start, {})
+
+    def run_child(
+        self, step: dict[str, Any], program: str, start: Callable[[], int], readers: Mapping[int, Callable[[], None]]
+    ) -> int:
+        """Until the child has ended, each of `readers` is called when its file has something to read."""
         self._enter_folder(step)
-        files = {1: self._write, 2: self._write, **(extra_files or {})}
         try:
             with self.guard.unless_stopped():
-                self.pid = os.posix_spawn(
-                    _find(arguments[0], environment),
-                    list(arguments),
-                    environment,
-                    file_actions=[(os.POSIX_SPAWN_DUP2, source, target) for target, source in files.items()],
-                    setsid=True,
-                    setsigdef=_DEFAULT_SIGNALS,
-                )
+                self.pid = start()
         except OSError as error:
-            description = f"{arguments[0]} could not be started: {error.strerror}"
-            raise Failure(Cause.START, description, program=arguments[0]) from None
+            raise Failure(Cause.START, f"{program} could not be started: {error.strerror}", program=program) from None
+        self._readers = readers
+        for file in readers:
+            self._poll.register(file, select.POLLIN)
 
         report_at: float | None = time.monotonic() + _FIRST_REPORT_SECONDS
         code = None
@@ -140,24 +154,30 @@ class Workplace:
             elif (report_at and time.monotonic() >= report_at) or self.output.is_due():
                 report_at = None
                 self.report()
+        for file in readers:
+            while select.select([file], [], [], 0)[0]:
+                readers[file]()
+            self._poll.unregister(file)
+        self._readers = {}
         self._drain()
         try:
             # Even an exit code of 0 is no success when the program was told to stop.
             with self.guard.unless_stopped():
                 return code
         except Failure as stop:
-            stop.program = arguments[0]
+            stop.program = program
             raise
 
     def _pump(self, seconds: float | None) -> bool:
         """Take in the output that arrives within this time. Returns whether a child has ended."""
         ended = False
         for ready, _ in self._poll.poll(None if seconds is None else seconds * 1000):
-            data = os.read(ready, _READ_BYTES)
             if ready == self._read:
-                self.output.write(data)
+                self.output.write(os.read(ready, _READ_BYTES))
+            elif ready in self._readers:
+                self._readers[ready]()
             else:
-                ended = True
+                ended = bool(os.read(ready, _READ_BYTES))
         return ended
 
     def _drain(self) -> None:
@@ -184,7 +204,7 @@ class Workplace:
         if self._has_left_home:
             os.chdir("/")  # so that the slot keeps no share from being unmounted
         os.close(self._read)
-        os.close(self._write)
+        os.close(self.output_pipe)
 
 
 def exit_failure(program: str, code: int, line: int | None = None) -> Failure:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import asyncpg
 from sqlalchemy import NullPool
-from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from qjs_contracts.accounts import Accounts
@@ -114,17 +113,3 @@ async def ensure_ledger(firm: Connection) -> None:
             raise Refused(
                 f"the ledger needs a schema in the firm's database. Have its owner run: CREATE SCHEMA qjs AUTHORIZATION {user}"
             ) from None
-
-
-def is_outage(error: BaseException) -> bool:
-    """The server or the way to it is gone, or short of something; trying again later may do."""
-    if isinstance(error, DBAPIError) and error.orig and error.orig.__cause__:
-        return is_outage(error.orig.__cause__)
-    if isinstance(error, asyncpg.PostgresError):
-        return getattr(error, "sqlstate", "").startswith(("08", "53", "57P", "58", "25P03"))
-    return isinstance(error, OSError | asyncpg.InterfaceError | asyncpg.InternalClientError)
-
-
-def is_contention(error: BaseException) -> bool:
-    """Someone else has, or has just changed, one of the rows."""
-    return isinstance(error, asyncpg.TransactionRollbackError | asyncpg.LockNotAvailableError)

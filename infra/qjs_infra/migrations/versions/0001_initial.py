@@ -20,6 +20,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("topic"),
     )
     op.create_table(
+        "arrival",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("sender", sa.Text(), nullable=True),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
+    )
+    op.create_table(
         "batch",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
         sa.Column("uid", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), nullable=False),
@@ -59,6 +68,11 @@ def upgrade() -> None:
         sa.Column("recipient", sa.Text(), nullable=False),
         sa.Column("subject", sa.Text(), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("html", sa.Text(), nullable=True),
+        sa.Column("files", postgresql.ARRAY(sa.BigInteger()), server_default=sa.text("'{}'"), nullable=False),
+        sa.Column("sender", sa.Text(), nullable=True),
+        sa.Column("reply_to", sa.Text(), nullable=True),
+        sa.Column("once", sa.Text(), nullable=True),
         sa.Column("status", sa.Text(), server_default=sa.text("'pending'"), nullable=False),
         sa.Column("tries", sa.Integer(), server_default=sa.text("0"), nullable=False),
         sa.Column("answer", sa.Text(), nullable=True),
@@ -67,6 +81,7 @@ def upgrade() -> None:
         sa.Column("sent_at", sa.DateTime(timezone=True), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("delivery_once", "delivery", ["once"], postgresql_where=sa.text("once IS NOT NULL"))
     op.create_index("delivery_pending", "delivery", ["next_at", "id"], postgresql_where=sa.text("status = 'pending'"))
     op.create_index("delivery_run", "delivery", ["run_id"])
     op.create_index("delivery_sent", "delivery", ["sent_at"], postgresql_where=sa.text("sent_at IS NOT NULL"))
@@ -108,7 +123,13 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("size", sa.BigInteger(), nullable=False),
         sa.Column("made_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("record_type", sa.Text(), nullable=True),
+        sa.Column("record_id", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        "file_record", "file", ["record_type", "record_id"], postgresql_where=sa.text("record_type IS NOT NULL")
     )
     op.create_index("file_run", "file", ["run_id", "name"], unique=True)
     op.create_table(
@@ -201,6 +222,12 @@ def upgrade() -> None:
     )
     op.create_index("process_alive", "process", ["service"], postgresql_where=sa.text("ended_at IS NULL"))
     op.create_table(
+        "refresh_token",
+        sa.Column("identity", sa.Text(), nullable=False),
+        sa.Column("sealed", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("identity"),
+    )
+    op.create_table(
         "rule",
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -227,6 +254,8 @@ def upgrade() -> None:
         sa.Column("machine", sa.Text(), nullable=False),
         sa.Column("asked_by", sa.Text(), nullable=True),
         sa.Column("request", postgresql.JSONB(), nullable=True),
+        sa.Column("once", sa.Text(), nullable=True),
+        sa.Column("quiet", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         sa.Column("cause", sa.Text(), nullable=True),
         sa.Column("detail", sa.Text(), nullable=True),
         sa.Column("wait_reason", sa.Text(), nullable=True),
@@ -258,6 +287,7 @@ def upgrade() -> None:
         "run_ended", "run", ["job_id", "due_at"], postgresql_where=sa.text("status IN ('RAN', 'SUCCESS', 'ERROR')")
     )
     op.create_index("run_occurrence", "run", ["job_id", "due_at", "scheduled"], unique=True)
+    op.create_index("run_once", "run", ["job_id", "once"], unique=True, postgresql_where=sa.text("once IS NOT NULL"))
     op.create_index("run_waiting_job", "run", ["job_id", "wait_reason"], postgresql_where=sa.text("status = 'WAITING'"))
     op.create_index(
         "run_waiting_key",
@@ -331,6 +361,17 @@ def upgrade() -> None:
         sa.Column("deflated", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["file_id"], ["file.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("file_id", "number"),
+    )
+    op.create_table(
+        "mark",
+        sa.Column("job_id", sa.BigInteger(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("value", postgresql.JSONB(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["job_id"],
+            ["job.id"],
+        ),
+        sa.PrimaryKeyConstraint("job_id", "key"),
     )
     op.create_table(
         "revision",

@@ -11,7 +11,7 @@ from qjs_console import secret_store
 from qjs_console.api.access import Admin, Db, Editing, Operator, Secrets
 from qjs_console.definitions.apply import apply, editing
 from qjs_console.definitions.export import export, list_revisions
-from qjs_console.definitions.remove import Kind, delete_entry, delete_job
+from qjs_console.definitions.remove import delete_entry, delete_job
 from qjs_console.jobs import find_job
 from qjs_console.views import Applied, Done, RevisionView, SecretView
 from qjs_contracts.configuration import Definitions
@@ -54,7 +54,7 @@ async def definitions_schema() -> dict[str, Any]:
 
 
 @router.delete("/definitions/{kind}/{name}")
-async def delete_definition(caller: Admin, db: Editing, kind: Kind, name: str) -> Done:
+async def delete_definition(caller: Admin, db: Editing, kind: str, name: str) -> Done:
     await delete_entry(db, caller.name, kind, name)
     return Done(messages=[f'The {kind} "{name}" is deleted.'])
 

@@ -16,6 +16,8 @@ from qjs_contracts.placeholders import placeholders
 from qjs_contracts.programs import expand
 from qjs_contracts.refusal import Refused, no_such
 from qjs_contracts.schedules import HOLIDAYS
+from qjs_contracts.steps.kinds import step_of
+from qjs_contracts.steps.processes import RunStep
 from qjs_contracts.wall_clock import instant_of, spoken
 from qjs_contracts.yaml_tree import Path
 
@@ -96,12 +98,21 @@ class JobChanges:
 
         parts: list[tuple[Path, Any]] = []
         for index, step in enumerate(job.all_steps):
-            place: Path = ["run"] if job.run else ["steps", index]
+            place: Path = (
+                ["report", "file"]
+                if index >= len(job.steps) + bool(job.run)
+                else ["run"]
+                if job.run
+                else ["steps", index]
+            )
             parts.append((place, step.stored()))
             try:
-                change.steps += expand(step, self.configuration.programs)
+                change.steps += (expanded := expand(step, self.configuration.programs))
             except ValueError as error:
                 yield change.at(place, str(error))
+                continue
+            for own in map(step_of, expanded) if isinstance(step, RunStep) else [step]:
+                yield from (change.at(place, problem) for use in own.uses() if (problem := self._lacks(*use)))
         for path, part in [*parts, (["env"], definition.get("env")), (["workdir"], job.workdir)]:
             for name in placeholders(part, "param"):
                 if name not in job.params:
@@ -121,6 +132,11 @@ class JobChanges:
             if is_new and schedule.at and (due := instant_of(schedule.at, series.zone)) <= now and job.active:
                 yield change.at(["schedule", index], f"{spoken(due, series.zone)} has already passed")
         change.next_run = timetable.next_after(now) if job.active else None
+
+    def _lacks(self, section: str, name: str | None) -> str | None:
+        if section != "jobs":
+            return self.configuration.lacks(section, name)
+        return no_such("job", name, self.names.values()) if name and self.key_of(name) not in self.names else None
 
     def _calendar_problems(self, change: JobChange) -> Iterator[str]:
         job, calendars = change.job, self.configuration.calendars

@@ -7,12 +7,10 @@ from typing import Any
 from qjs_console.definitions.job_changes import JobChanges
 from qjs_console.definitions.present import Present
 from qjs_console.secret_store import without_passwords
-from qjs_contracts.configuration import Configuration, Definitions
+from qjs_contracts.configuration import NAMED_SECTIONS, Configuration, Definitions
 from qjs_contracts.connections import MAIL, MAIL_SCHEMES
 from qjs_contracts.documents import Document
 from qjs_contracts.refusal import MOST_PROBLEMS, Refused, no_such
-
-NAMED_SECTIONS = ("calendars", "machines", "services", "connections", "programs")
 
 
 class Plan:

@@ -58,7 +58,11 @@ async def read_present(db: AsyncConnection, vault: Vault, documents: list[Docume
     jobs = [(name, job) for one in given for name, job in one.jobs.items()]
     named = [name.casefold() for name, _ in jobs] + [job.renamed_from.casefold() for _, job in jobs if job.renamed_from]
     # Other jobs matter only where they are named, and as the nearest name to one that does not exist.
-    with_others = any(job.run_if_done for _, job in jobs) or any(one.rules for one in given)
+    with_others = any(
+        job.run_if_done or job.run_if_failed or job.run or any(any(step.uses()) for step in job.steps)
+        for _, job in jobs
+    )
+    with_others = with_others or any(one.rules for one in given)
     known = await fetch(
         db,
         f"""SELECT key, job.id, job.name, revision.definition, revision.work

@@ -1,27 +1,28 @@
 """Deleting definitions. `db` comes from `editing`."""
 
-from typing import Literal
+from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.definitions.apply import write_configuration
 from qjs_console.jobs import FoundJob
-from qjs_contracts.configuration import Configuration
+from qjs_contracts.configuration import NAMED_SECTIONS, Configuration
 from qjs_contracts.events import Event
 from qjs_contracts.refusal import Refused, Unknown
 from qjs_contracts.run_statements import parse_statement
 from qjs_contracts.schedule_words import listed
 from qjs_contracts.statuses import Cause
-from qjs_contracts.steps import RunStep
+from qjs_contracts.steps.kinds import step_of
+from qjs_contracts.steps.processes import RunStep
 from qjs_infra.database import execute, fetch, fetch_column, fetch_value
 from qjs_infra.state import job_of, read_state
 from qjs_infra.transitions import log_event, skip
 
-Kind = Literal["calendar", "connection", "machine", "service", "program", "rule"]
+KINDS = ["rule", *(section.removesuffix("s") for section in NAMED_SECTIONS)]
 
 _USERS = """
-SELECT job.name, revision.definition::text FROM job JOIN revision ON revision.id = job.revision_id
-WHERE job.deleted_at IS NULL AND (revision.work IS NOT NULL OR definition @? '$.**.calendar')
+SELECT job.name, revision.definition::text, coalesce(work, definition -> 'steps') AS steps
+FROM job JOIN revision ON revision.id = job.revision_id WHERE job.deleted_at IS NULL
 """
 
 
@@ -47,19 +48,24 @@ async def delete_job(db: AsyncConnection, actor: str, job: FoundJob) -> None:
     )
 
 
-async def _users_of(db: AsyncConnection, configuration: Configuration, kind: Kind, name: str) -> list[str]:
-    if kind == "connection":
-        return ["accounts"] if configuration.accounts and configuration.accounts.connection == name else []
+async def _users_of(db: AsyncConnection, configuration: Configuration, kind: str, name: str) -> list[str]:
+    """`configuration` is already without it."""
+    if kind == "connection" and configuration.accounts and configuration.accounts.connection == name:
+        return ["accounts"]
     users = ["settings"] if kind == "calendar" and configuration.settings.calendar == name else []
-    for row in await fetch(db, _USERS) if kind in ("calendar", "program") else []:
+    for row in await fetch(db, _USERS):
         job = job_of(row.definition)
         programs = [parse_statement(step.run).program for step in job.all_steps if isinstance(step, RunStep)]
-        if name in (programs if kind == "program" else [one.calendar for one in (job, *job.schedule)]):
+        named: dict[str, list[Any]] = {"program": programs, "calendar": [one.calendar for one in (job, *job.schedule)]}
+        uses = (use for step in row.steps for use in step_of(step).uses() if use[0] == f"{kind}s")
+        if name in named.get(kind, []) or any(configuration.lacks(*use) for use in uses):
             users.append(row.name)
     return users
 
 
-async def delete_entry(db: AsyncConnection, actor: str, kind: Kind, name: str) -> None:
+async def delete_entry(db: AsyncConnection, actor: str, kind: str, name: str) -> None:
+    if kind not in KINDS:
+        raise Refused(f'"{kind}" is not one of {listed(["job", *KINDS], "or")}.')
     if kind == "rule":
         if not await execute(db, "DELETE FROM rule WHERE key = :key", key=name.casefold()):
             raise Unknown(kind, name, await fetch_column(db, "SELECT name FROM rule"))

@@ -9,7 +9,7 @@ from qjs_console.definitions.job_changes import JobChange
 from qjs_console.definitions.plan import Plan
 from qjs_console.errands import Unanswered, ask
 from qjs_contracts.refusal import Refused
-from qjs_contracts.steps import Scan
+from qjs_contracts.steps.qfilestep import Scan
 from qjs_infra.vault import Vault
 
 

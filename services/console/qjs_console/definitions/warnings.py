@@ -10,7 +10,7 @@ from qjs_contracts.connections import MAIL
 from qjs_contracts.documents import Document
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.refusal import MOST_PROBLEMS, did_you_mean, no_such
-from qjs_contracts.steps import Scan
+from qjs_contracts.steps.qfilestep import Scan
 from qjs_contracts.yaml_tree import Path
 
 Found = Iterator[tuple[Path, str]]

@@ -1,6 +1,7 @@
 """The `qfilestep` step. The qfilestep services do its work; it begins the batch, follows it, and stops it."""
 
 import os
+import select
 import time
 from typing import Any
 
@@ -10,6 +11,7 @@ from qjs_executor.workplace import Workplace
 
 _PROGRESS_SECONDS = 5
 _STOP_SECONDS = 5
+_POLL_SECONDS = 0.1
 
 
 def _progress(news: dict[str, Any]) -> str:
@@ -22,18 +24,27 @@ def _progress(news: dict[str, Any]) -> str:
     return f"{news['done']:,} of {news['matches']:,} done" + (f", {news['failed']:,} failed" if news["failed"] else "")
 
 
-def _stop(workplace: Workplace, request: dict[str, Any]) -> None:
+def _follow(workplace: Workplace, request: dict[str, Any], seconds: float) -> dict[str, Any] | None:
+    """How the batch stands, or None if the executor has not said within that time."""
+    workplace.link.call({"call": "site.follow_batch", "arguments": {"request": request}})
+    while select.select([workplace.link], [], [], seconds)[0]:
+        for reply in workplace.link.replies():
+            return dict(reply.get("result") or {"status": BatchStatus.REFUSED, "detail": reply["refusal"]})
+    return None
+
+
+def _stop(workplace: Workplace) -> None:
     """Wait for the chunks in hand, so that no account changes after the run has ended."""
-    workplace.ask(request | {"stop": True})
     deadline = time.monotonic() + _STOP_SECONDS
     while (left := deadline - time.monotonic()) > 0:
-        news = workplace.guard.wait_for_news(left, or_a_stop=False)
+        news = _follow(workplace, {"step": workplace.step_number, "stop": True}, left)
         if news and news["status"] not in (BatchStatus.OPENING, BatchStatus.APPLYING):
             if news.get("matches") is not None:
                 workplace.output.write(
                     f"Batch {news['id']}: stopped with {news['done']:,} of {news['matches']:,} done.\n".encode()
                 )
             return
+        time.sleep(_POLL_SECONDS)
 
 
 def run_qfilestep(step: dict[str, Any], workplace: Workplace) -> None:
@@ -45,21 +56,19 @@ def run_qfilestep(step: dict[str, Any], workplace: Workplace) -> None:
     }
     workplace.pid = os.getpid()
     workplace.report()
-    workplace.ask(request)
-    news: dict[str, Any] | None = None
     said, say_at = None, time.monotonic() + 1
-    while news is None or news["status"] in BATCH_UNDER_WAY:
-        try:
-            with workplace.guard.unless_stopped():
-                pass
-        except Failure:
-            _stop(workplace, request)
-            raise
+    while (news := _follow(workplace, request, 2)) is None or news["status"] in BATCH_UNDER_WAY:
         if news and time.monotonic() >= say_at and said != (said := _progress(news)):
             workplace.output.write(f"Batch {news['id']}: {said}\n".encode())
             workplace.report()
             say_at = time.monotonic() + _PROGRESS_SECONDS
-        news = workplace.guard.wait_for_news(1, or_a_stop=True) or news
+        time.sleep(_POLL_SECONDS)
+        try:
+            with workplace.guard.unless_stopped():
+                pass
+        except Failure:
+            _stop(workplace)
+            raise
     workplace.output.write("".join(f"{line}\n" for line in news.get("summary") or []).encode())
     if news["status"] != BatchStatus.DONE:
         raise Failure(Cause.ACCOUNTS, news["detail"] or f"its batch was {news['status']}", program="qfilestep")

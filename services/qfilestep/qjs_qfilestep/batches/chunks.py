@@ -8,9 +8,9 @@ from uuid import UUID
 
 from prometheus_client import Counter
 
-from qjs_infra.database import as_json, describe
+from qjs_infra.database import as_json, describe, is_contention
 from qjs_qfilestep.batches.records import add_chunk, chunk_values
-from qjs_qfilestep.firm import Connection, Firm, is_contention
+from qjs_qfilestep.firm import Connection, Firm
 from qjs_qfilestep.rules.matches import Matches
 from qjs_qfilestep.rules.rulebook import Rulebook
 from qjs_qfilestep.rules.selection import CHUNK

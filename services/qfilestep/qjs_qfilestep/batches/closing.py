@@ -125,4 +125,4 @@ async def close_batch(desk: Desk, batch: Record, firm: Firm, frozen: Frozen, not
                     db, batch, BatchStatus.CLOSING, *_verdict(batch, counts, summary, problems), summary
                 )
                 if ended and batch.run_id:
-                    await keep_file(db, batch.run_id, name, Path(folder, name))
+                    await keep_file(db, batch.run_id, name, Path(folder, name), "attachment")

@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 
 from qjs_contracts.refusal import Refused
 from qjs_contracts.statuses import BatchStatus
-from qjs_infra.database import Record, describe
+from qjs_infra.database import Record, describe, is_outage
 from qjs_infra.logs import log
 from qjs_qfilestep.batches.chunks import ChunkWorker
 from qjs_qfilestep.batches.closing import close_batch, end_batch
 from qjs_qfilestep.batches.opening import open_batch
 from qjs_qfilestep.batches.records import batches_under_way, read_frozen, tally, update_batch
 from qjs_qfilestep.desk import BATCHES, Desk
-from qjs_qfilestep.firm import Firm, is_outage
+from qjs_qfilestep.firm import Firm
 from qjs_qfilestep.rules.rulebook import Frozen, Rulebook, load_rulebook
 
 LOOK_SECONDS = 0.25

@@ -11,7 +11,7 @@ from qjs_contracts.configuration import Configuration
 from qjs_contracts.foxpro.compiler import compile_expression, json_value
 from qjs_contracts.foxpro.syntax import ExpressionError, parse
 from qjs_contracts.refusal import Refused, Unknown
-from qjs_contracts.steps import Scan
+from qjs_contracts.steps.qfilestep import Scan
 from qjs_infra.database import describe
 from qjs_qfilestep.catalog import Catalog
 from qjs_qfilestep.desk import Desk

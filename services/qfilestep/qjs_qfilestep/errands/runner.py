@@ -5,14 +5,13 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from qjs_contracts.refusal import Refused
-from qjs_infra.database import DATABASE_ERRORS, as_json, describe, execute, fetch_column, fetch_one
+from qjs_infra.database import DATABASE_ERRORS, as_json, describe, execute, fetch_column, fetch_one, is_outage
 from qjs_infra.logs import log
 from qjs_qfilestep.desk import ERRANDS, Desk
 from qjs_qfilestep.errands.inquiries import check, evaluate, history
 from qjs_qfilestep.errands.preview import preview
 from qjs_qfilestep.errands.undo import undo
 from qjs_qfilestep.errands.watching import watch
-from qjs_qfilestep.firm import is_outage
 
 _KINDS: dict[str, Callable[[Desk, dict[str, Any]], Awaitable[Any]]] = {
     one.__name__: one for one in (check, evaluate, history, preview, undo, watch)

@@ -11,12 +11,12 @@ from pydantic_core import from_json, to_json
 from sqlalchemy.dialects.postgresql import JSONB, distinct_on
 
 from qjs_contracts.events import Event
-from qjs_infra.database import fetch_value
+from qjs_infra.database import fetch_value, is_contention
 from qjs_infra.transitions import log_event
 from qjs_qfilestep.batches.records import read_frozen
 from qjs_qfilestep.catalog import Catalog, FirmTable, Locator, Sql, from_text, image_of, read_catalog
 from qjs_qfilestep.desk import Desk
-from qjs_qfilestep.firm import Connection, is_contention, quoted
+from qjs_qfilestep.firm import Connection, quoted
 from qjs_qfilestep.rules.matches import Kind, Matches, Query, texts
 from qjs_qfilestep.rules.stepper import is_account_fault
 

@@ -16,7 +16,7 @@ from qjs_contracts.accounts import Accounts, watched_field
 from qjs_contracts.foxpro.syntax import ExpressionError
 from qjs_contracts.refusal import Refused
 from qjs_contracts.rules import Rule
-from qjs_contracts.steps import Scan
+from qjs_contracts.steps.qfilestep import Scan
 from qjs_qfilestep.catalog import Catalog, Sql, has_one_row_an_account, read_catalog
 from qjs_qfilestep.firm import Firm
 from qjs_qfilestep.rules.actions import Actions, Statement

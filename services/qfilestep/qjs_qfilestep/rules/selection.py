@@ -10,9 +10,9 @@ from sqlalchemy.dialects.postgresql import distinct_on
 
 from qjs_contracts.foxpro.syntax import ExpressionError, straighten_quotes
 from qjs_contracts.refusal import Refused
-from qjs_infra.database import describe
+from qjs_infra.database import describe, is_outage
 from qjs_qfilestep.catalog import FirmTable, Locator, Sql
-from qjs_qfilestep.firm import Connection, is_outage
+from qjs_qfilestep.firm import Connection
 from qjs_qfilestep.rules.frame import Frame, Uses
 from qjs_qfilestep.rules.matches import Matches, Query
 from qjs_qfilestep.rules.rulebook import Rulebook

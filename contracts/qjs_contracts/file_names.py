@@ -1,0 +1,52 @@
+"""How a definition names a file: under a named folder, by a full path inside one, or by a FoxPro expression."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from qjs_contracts.fields import Many, Strict
+from qjs_contracts.paths import is_expression, without_placeholders
+
+
+def _checked(name: str) -> str:
+    text, _ = without_placeholders(name)
+    if is_expression(text) or "{" in text:
+        from qjs_contracts.foxpro.syntax import parse, parse_template
+
+        (parse if is_expression(text) else parse_template)(text)
+    return name
+
+
+FileName = Annotated[str, Field(min_length=1, max_length=4000), AfterValidator(_checked)]
+
+
+def _checked_text(text: str) -> str:
+    if "{" in (bare := without_placeholders(text)[0]):
+        from qjs_contracts.foxpro.syntax import parse_template
+
+        parse_template(bare)
+    return text
+
+
+MailText = Annotated[str, AfterValidator(_checked_text)]
+"""With expressions in braces."""
+
+
+def _absolute(path: str) -> str:
+    if not path.startswith("/"):
+        raise ValueError(f'"{path}" is not a full path. A Windows path goes under `also`')
+    return path.rstrip("/") or "/"
+
+
+class Folder(Strict):
+    """Steps and attachments reach files only under these."""
+
+    path: Annotated[str, AfterValidator(_absolute)] = Field(description="Its full path on the executors.")
+    also: Many[str] = Field([], description="Windows paths that mean the same folder, in any letter case.")
+
+
+def _path_alone(given: Any) -> Any:
+    return given if isinstance(given, dict) else {"path": given}
+
+
+NamedFolder = Annotated[Folder, BeforeValidator(_path_alone, str | Folder)]

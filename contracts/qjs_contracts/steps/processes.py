@@ -1,0 +1,59 @@
+"""Steps that start programs."""
+
+import shlex
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+
+from qjs_contracts.placeholders import fill_script
+from qjs_contracts.run_statements import parse_statement
+from qjs_contracts.steps.settings import StepSettings
+
+_SHELL_SIGNS = "();<>|&"
+
+
+def _arguments(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    words = shlex.shlex(given, posix=False, punctuation_chars=_SHELL_SIGNS)
+    words.commenters = ""
+    if any(word[0] in _SHELL_SIGNS for word in words):
+        raise ValueError("a command is run without a shell, so | > && and the like mean nothing. Use a shell step")
+    return shlex.split(given)
+
+
+def _script(text: str) -> str:
+    fill_script(text, lambda kind, name: name)
+    return text
+
+
+class CommandStep(StepSettings):
+    """Runs a program, with no shell in between."""
+
+    command: Annotated[
+        list[str],
+        Field(min_length=1),
+        BeforeValidator(_arguments),
+        WithJsonSchema({"anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "string"}]}),
+    ] = Field(description="The program and its arguments.")
+
+
+class ShellStep(StepSettings):
+    """Runs a bash script."""
+
+    shell: Annotated[str, AfterValidator(_script)] = Field(min_length=1, max_length=100_000, description="The script.")
+    strict: bool = Field(True, description="Whether the first failing command, in a pipeline too, fails the step.")
+
+
+def _statement(text: str) -> str:
+    parse_statement(text)
+    return text
+
+
+Statement = Annotated[str, AfterValidator(_statement)]
+
+
+class RunStep(StepSettings):
+    """Starts a built-in program, or one of `programs`."""
+
+    run: Statement = Field(description="`do PROGRAM [in MODULE] [with ARGUMENTS]`.")

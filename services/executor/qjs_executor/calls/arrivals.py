@@ -1,0 +1,24 @@
+"""Where each incoming file came from, so that whoever sent one can be told that it was rejected."""
+
+from typing import Any
+
+from qjs_executor.calls.caller import Call
+from qjs_infra.database import execute, fetch_one
+
+
+async def note(call: Call, digest: str, name: str, source: str, sender: str | None = None) -> None:
+    """`digest` is the SHA-256 of its content, in hexadecimal."""
+    await execute(
+        call.db,
+        """INSERT INTO arrival (digest, name, source, sender, at) VALUES (:digest, :name, :source, :sender, qjs_now())
+           ON CONFLICT (digest) DO UPDATE SET (name, source, sender, at) = (:name, :source, :sender, excluded.at)""",
+        digest=digest,
+        name=name,
+        source=source,
+        sender=sender,
+    )
+
+
+async def origin(call: Call, digest: str) -> dict[str, Any] | None:
+    row = await fetch_one(call.db, "SELECT name, source, sender, at FROM arrival WHERE digest = :digest", digest=digest)
+    return row._asdict() if row else None

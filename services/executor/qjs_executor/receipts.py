@@ -1,0 +1,49 @@
+"""Receipts in a firm's own database. One commits with the work that it stands for, so that work is done once."""
+
+from collections.abc import Mapping, Sequence
+
+from qjs_executor.databases import Database
+
+_PAGE = 500
+_COLUMNS = """(
+    scope varchar(190) NOT NULL, item varchar(190) NOT NULL, detail {text}, taken_at timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP,
+    PRIMARY KEY (scope, item))"""
+
+
+class Receipts:
+    """Make it before the transaction begins: it creates its table on first use. Scopes and items are short, like digests."""
+
+    def __init__(self, database: Database, scope: str) -> None:
+        self._cursor, self._scope = database.connection.cursor(), scope
+        self._mark = "?" if database.dialect == "sqlite" else "%s"
+        self._table = "qjs.receipt" if database.dialect == "postgresql" else "qjs_receipt"
+        if database.dialect == "postgresql":
+            with database.connection.transaction():
+                self._cursor.execute("SELECT pg_advisory_xact_lock(7171010)")
+                if self._cursor.execute("SELECT to_regnamespace('qjs')").fetchone()[0] is None:
+                    self._cursor.execute("CREATE SCHEMA qjs")
+                if self._cursor.execute("SELECT to_regclass('qjs.receipt')").fetchone()[0] is None:
+                    self._cursor.execute(f"CREATE TABLE qjs.receipt {_COLUMNS.format(text='text')}")
+        else:
+            options = "COLLATE utf8mb4_bin" if database.dialect == "mariadb" else ""
+            self._cursor.execute(f"CREATE TABLE IF NOT EXISTS qjs_receipt {_COLUMNS.format(text='longtext')} {options}")
+
+    def held(self, items: Sequence[str]) -> dict[str, str | None]:
+        """Those of these items that have a receipt, each with its detail."""
+        found: dict[str, str | None] = {}
+        for start in range(0, len(items), _PAGE):
+            page = items[start : start + _PAGE]
+            marks = ", ".join([self._mark] * len(page))
+            self._cursor.execute(
+                f"SELECT item, detail FROM {self._table} WHERE scope = {self._mark} AND item IN ({marks})",
+                [self._scope, *page],
+            )
+            found.update(self._cursor.fetchall())
+        return found
+
+    def take(self, items: Mapping[str, str | None]) -> None:
+        """In the caller's transaction, which fails if another has taken one of them meanwhile."""
+        self._cursor.executemany(
+            f"INSERT INTO {self._table} (scope, item, detail) VALUES ({', '.join([self._mark] * 3)})",
+            [(self._scope, item, detail) for item, detail in items.items()],
+        )
