@@ -39,7 +39,9 @@ def _client() -> httpx.Client:
     )
 
 
-def send(method: str, *path: str | int, body: Any = None, **query: Any) -> httpx.Response:
+def send(
+    method: str, *path: str | int, body: Any = None, headers: dict[str, str] | None = None, **query: Any
+) -> httpx.Response:
     for part in path:
         if not str(part).strip(".") or "/" in str(part):
             raise Refused(f'nothing is called "{part}".')
@@ -47,7 +49,11 @@ def send(method: str, *path: str | int, body: Any = None, **query: Any) -> httpx
     client = _client()
     try:
         response = client.request(
-            method, address, json=body, params={key: value for key, value in query.items() if value is not None}
+            method,
+            address,
+            json=body,
+            headers=headers,
+            params={key: value for key, value in query.items() if value is not None},
         )
     except UnicodeEncodeError:
         raise Refused("an argument is not UTF-8.") from None

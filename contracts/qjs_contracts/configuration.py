@@ -18,7 +18,9 @@ from qjs_contracts.quiet_hours import QuietHours
 from qjs_contracts.recipients import Recipients
 from qjs_contracts.refusal import Refused, no_such
 from qjs_contracts.rules import Rule
+from qjs_contracts.schedule_words import in_words, listed
 from qjs_contracts.timetable import Series, Timetable
+from qjs_contracts.webhooks import Webhook
 
 ServiceName = Literal["dispatcher", "notifier", "mail"]
 _WEEKDAYS_ONLY = Calendar()
@@ -40,6 +42,11 @@ class Settings(Strict):
     keep_audit: Duration = Field(timedelta(days=2555), description="How long the record of people's actions is kept.")
     max_output_mb: int = Field(10, ge=1, le=100, description="Longer output keeps its start and its end.")
     max_file_mb: int = Field(1024, ge=1, le=100_000, description="A larger file fails its step, and is never cut.")
+    public_url: str | None = Field(
+        None,
+        pattern=r"^https?://[^\s<>\"]+$",
+        description="Where recipients reach the console, for links to large files.",
+    )
     alerts: Alerts = Field(Alerts(), description="Who hears about silent machines and the like.")
 
     @model_validator(mode="after")
@@ -71,6 +78,7 @@ class Configuration(Strict):
     connections: dict[Name, Connection] = {}
     folders: dict[Name, NamedFolder] = {}
     programs: dict[Name, Program] = {}
+    webhooks: dict[Name, Webhook] = {}
     accounts: Accounts | None = None
 
     def stored(self) -> dict[str, Any]:
@@ -121,6 +129,13 @@ class Configuration(Strict):
                 for schedule in job.schedule
             ]
         )
+
+    def runs_in_words(self, job: Job) -> str:
+        usual = in_words(self.timetable(job), job.run_if_done)
+        if not job.run_if_failed:
+            return usual
+        on_failure = f"whenever {listed(job.run_if_failed, 'or')} has failed"
+        return f"{usual}; and {on_failure}" if job.schedule or job.run_if_done else on_failure
 
     @model_validator(mode="after")
     def _names_in_lower_case(self) -> Self:

@@ -38,6 +38,10 @@ def _secret(secrets: Mapping[str, str], name: str) -> str:
     return secrets[name]
 
 
+def with_secrets(text: str, secrets: Mapping[str, str]) -> str:
+    return fill(text, lambda _, name: _secret(secrets, name))
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
@@ -112,7 +116,7 @@ class Connection(Strict):
         """The user and the password; empty where there is none."""
         address = self.address(secrets)
         user, password = (
-            fill(given, lambda _, name: _secret(secrets, name)) if given else unquote(in_url or "")
+            with_secrets(given, secrets) if given else unquote(in_url or "")
             for given, in_url in ((self.user, address.username), (self.password, address.password))
         )
         return user, password
@@ -123,7 +127,7 @@ class Connection(Strict):
         def filled(part: Any) -> Any:
             if isinstance(part, dict):
                 return {key: filled(value) for key, value in part.items()}
-            return fill(part, lambda _, name: _secret(secrets, name)) if isinstance(part, str) else part
+            return with_secrets(part, secrets) if isinstance(part, str) else part
 
         address, (user, password) = self.address(secrets), self.credentials(secrets)
         parts = {"scheme": self.scheme, "host": address.hostname, "port": address.port, "path": unquote(address.path)}

@@ -1,6 +1,7 @@
 """The events that qjs publishes, and where on the broker they go."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 from functools import cache
@@ -51,6 +52,7 @@ class Event(StrEnum):
     SCHEDULER_SILENT = "SchedulerSilent"
     CLOCK_JUMPED = "ClockJumped"
     DELIVERY_FAILED = "DeliveryFailed"
+    DELIVERY_REPEATED = "DeliveryRepeated"
     CONFIGURATION_CHANGED = "ConfigurationChanged"
     SECRET_CHANGED = "SecretChanged"
     USER_CHANGED = "UserChanged"
@@ -64,6 +66,13 @@ def routing_key(event: str, name: str | None) -> str:
     if name:
         words.append(name.lower().replace(".", "-"))
     return ".".join(words)
+
+
+def logged_event(installation: UUID, row: Mapping[Any, Any]) -> dict[str, Any]:
+    """A row of the event table, as subscribers and webhooks get it."""
+    about = {"job_id": row["job_id"], "run": row["run_id"], "machine": row["machine"], "by": row["actor"]}
+    data = row["data"] | {name: value for name, value in about.items() if value is not None}
+    return cloud_event(installation, row["uid"], row["type"], row["at"], data)
 
 
 def cloud_event(installation: UUID, uid: UUID | str, event: str, at: datetime, data: dict[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,8 @@ from qjs_contracts.steps.kinds import Step
 from qjs_contracts.steps.processes import RunStep, Statement
 from qjs_contracts.steps.settings import Environment, StepSettings
 
+PARENT_KEYS = ("run_if_done", "run_if_failed")
+
 
 class Notify(Strict):
     """Who hears about a job."""
@@ -33,7 +35,9 @@ class Report(Strict):
     to: Recipients = Field(min_length=1, description="Who gets it.")
     on_error: Recipients = Field([], description="Who is told instead when the run fails.")
     file: UsuallyOne[FileName] = Field([], description="Files to attach, in named folders, with * and ?.")
-    only_if_rows: bool = Field(False, description="Sends nothing unless a query of the run has found rows.")
+    only_if_rows: bool = Field(
+        False, description="Sends nothing unless a query found rows or, with no query, something was printed."
+    )
     from_: Sender | None = Field(None, alias="from", description="In place of the mail connection's sender.")
     reply_to: Sender | None = Field(None, description="Where answers go.")
     subject: MailText | None = Field(None, max_length=500, description="By default, the job's description or name.")

@@ -19,4 +19,6 @@ def is_quiet(steps: Steps) -> bool:
 def report_is_due(report: Mapping[str, Any] | None, steps: Steps) -> bool:
     if not report or is_quiet(steps):
         return False
-    return not report.get("only_if_rows") or any(step.get("rows") for step in _succeeded(steps))
+    done = _succeeded(steps)
+    sign = "rows" if any("rows" in step for step in done) else "printed"
+    return not report.get("only_if_rows") or any(step.get(sign) for step in done)

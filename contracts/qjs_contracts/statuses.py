@@ -46,6 +46,7 @@ class Origin(StrEnum):
     STARTUP = "startup"
     PARENTS = "parents"
     REQUEST = "request"
+    FAILURE = "failure"
 
 
 class WaitReason(StrEnum):

@@ -21,6 +21,12 @@ _TAB_INDENT = re.compile(r" *\t")
 Path = Sequence[str | int]
 
 
+class Unquoted(str):
+    """A value under a key `json`, where no field says what it is, that stood without quotes."""
+
+    __slots__ = ()
+
+
 class _Mapping(dict[str, Any]):
     __slots__ = ("lines",)
     lines: dict[str, int]
@@ -45,7 +51,7 @@ class _Builder:
     def __init__(self, file: str, events: Iterator[Any]) -> None:
         self._file, self._events = file, events
         self._anchors: dict[str, tuple[Any, int]] = {}
-        self._values = self._aliased = 0
+        self._values = self._aliased = self._in_json = 0
 
     def _refusal(self, event: Any, cause: str) -> Refused:
         return Refused(f"{self._file}:{event.start_mark.line + 1}: {cause}")
@@ -61,7 +67,7 @@ class _Builder:
         self._values += 1
         value: Any
         if isinstance(event, yaml.ScalarEvent):
-            value = event.value
+            value = Unquoted(event.value) if self._in_json and not event.style else event.value
             self._values += len(value) // 20
             if "\0" in value:
                 raise self._refusal(event, "a NUL character cannot stand in a definition")
@@ -99,14 +105,16 @@ class _Builder:
             if key in mapping:
                 raise self._refusal(event, f'"{key}" stands twice; it is also on line {mapping.lines[key]}')
             given = next(self._events)
+            self._in_json += key == "json"
             value = self.value(given, depth + 1)
+            self._in_json -= key == "json"
             if key == "<<":
                 merged += value if isinstance(value, list) else [value]
                 if not all(isinstance(source, _Mapping) for source in merged):
                     raise self._refusal(event, "<< can only merge mappings")
                 continue
             empty = isinstance(given, yaml.ScalarEvent) and not given.style and value in _NOTHING
-            mapping[key], mapping.lines[key] = None if empty else value, event.start_mark.line + 1
+            mapping[str(key)], mapping.lines[key] = None if empty else value, event.start_mark.line + 1
         for source in merged:
             for key in source:
                 if key not in mapping:

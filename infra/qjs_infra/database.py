@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import socket
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -19,6 +19,9 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 Record = Row[*tuple[Any, ...]]
+
+Holder = Callable[..., Awaitable[Any]]
+"""Runs a statement on the connection that holds a lock, so it fails if the lock has been lost."""
 
 DATABASE_ERRORS = (OSError, DBAPIError, PoolTimeout, asyncpg.PostgresError, asyncpg.InterfaceError)
 
@@ -67,6 +70,31 @@ class Database:
             pool_use_lifo=True,
             hide_parameters=True,
         )
+
+    @asynccontextmanager
+    async def exclusively(self, kind: int, number: int) -> AsyncIterator[Holder | None]:
+        """None if another process has the thing. It is free again once this one dies or freezes."""
+        connection, one_at_a_time = await self.connect(), asyncio.Lock()
+
+        async def holder(sql: str, *values: Any) -> Any:
+            async with one_at_a_time:
+                return await connection.fetchval(sql, *values)
+
+        async def show_life() -> None:
+            while True:
+                await asyncio.sleep(3)
+                await holder("SELECT 1")
+
+        pulse = asyncio.create_task(show_life())
+        try:
+            await holder("SET idle_session_timeout = '20s'")
+            yield holder if await holder("SELECT pg_try_advisory_lock($1, $2)", kind, number % 2**31) else None
+        finally:
+            pulse.cancel()
+            await asyncio.gather(pulse, return_exceptions=True)
+            with suppress(*DATABASE_ERRORS):
+                await connection.execute("SELECT pg_advisory_unlock_all()", timeout=2)
+            connection.terminate()
 
     async def listen(self, wakers: Mapping[str, Callable[[], None]]) -> None:
         """Call a channel's waker on each notification, and on each reconnection, since some may have been missed."""

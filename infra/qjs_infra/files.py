@@ -3,13 +3,27 @@
 import asyncio
 import zlib
 from collections.abc import AsyncIterator, Sequence
+from datetime import timedelta
 from pathlib import Path
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from qjs_infra.database import Record, execute, fetch, fetch_value
+from qjs_infra.vault import Vault
 
 PIECE_BYTES = 1024 * 1024
+LINK_DAYS = 30
+_LINK = "file link "
+
+
+def link_to(vault: Vault, public_url: str, file_id: int) -> str:
+    """Whoever has the link can fetch that one file, with no token."""
+    return f"{public_url.rstrip('/')}/files/{vault.seal(f'{_LINK}{file_id}').rstrip('=')}"
+
+
+def linked_file(vault: Vault, link: str) -> int | None:
+    opened = vault.open_if_fresh(link + "=" * (-len(link) % 4), timedelta(days=LINK_DAYS)) or ""
+    return int(opened.removeprefix(_LINK)) if opened.startswith(_LINK) else None
 
 
 async def keep_file(

@@ -9,6 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from qjs_contracts.refusal import Refused
 from qjs_infra.database import as_json, execute, fetch_value
+from qjs_infra.trust import trusting
 from qjs_infra.vault import Vault
 
 _MARGIN_SECONDS = 120
@@ -26,7 +27,6 @@ def forget_token(connection: Mapping[str, Any]) -> None:
 
 async def access_token(engine: AsyncEngine, vault: Vault, connection: Mapping[str, Any]) -> str:
     """`connection` is as `Connection.resolved` gives it."""
-    import ssl
 
     import httpx
 
@@ -42,11 +42,8 @@ async def access_token(engine: AsyncEngine, vault: Vault, connection: Mapping[st
             db, "SELECT sealed FROM refresh_token WHERE identity = :identity", identity=identity
         ):
             form["refresh_token"] = vault.open("refresh token", renewed)
-    context = ssl.create_default_context()
     try:
-        if "ca_file" in connection:
-            context.load_verify_locations(connection["ca_file"])
-        async with httpx.AsyncClient(verify=context, timeout=20) as client:
+        async with httpx.AsyncClient(verify=trusting(connection.get("ca_file")), timeout=20) as client:
             response = await client.post(oauth["token_url"], data=form)
         answer = dict(response.json())
     except (httpx.HTTPError, OSError, ValueError, TypeError) as error:

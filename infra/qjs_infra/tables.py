@@ -10,6 +10,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Computed,
     DateTime,
     Double,
     ForeignKey,
@@ -50,6 +51,9 @@ scheduler = Table(
     Column("installation", Uuid, primary_key=True, server_default=text("gen_random_uuid()")),
     _required("routines", Text),  # a digest of the routines that are installed
     _required("configuration", JSONB),
+    # Parts of it that are read with every claim and every event.
+    Column("machines", JSONB, Computed("configuration -> 'machines'", persisted=True)),
+    Column("webhooks", JSONB, Computed("configuration -> 'webhooks'", persisted=True)),
     Column("ticked_at", Time),
     # The last gap between ticks, and the last run made before it. A clock that is put back into the gap undoes it.
     Column("gap_from", Time),
@@ -152,6 +156,14 @@ dependency = Table(
     Index("dependency_parent", "parent_id"),
 )
 
+# run_if_failed
+fallback = Table(
+    "fallback",
+    metadata,
+    Column("parent_id", BigInteger, ForeignKey("job.id"), primary_key=True),
+    Column("child_id", BigInteger, ForeignKey("job.id"), primary_key=True),
+)
+
 run = Table(
     "run",
     metadata,
@@ -192,6 +204,7 @@ run = Table(
     Index("run_occurrence", "job_id", "due_at", "scheduled", unique=True),
     _partial("run_ended", "job_id", "due_at", where="status IN ('RAN', 'SUCCESS', 'ERROR')"),
     _partial("run_once", "job_id", "once", where="once IS NOT NULL", unique=True),
+    _partial("run_mailing", "id", where="status = 'RAN'"),
     _partial("run_due", "machine", "queued_at", "run_order", "id", where="status = 'DUE'"),
     _partial("run_active", "executor_id", where="status IN ('SPAWNED', 'STARTED', 'RUNNING')"),
     _partial("run_waiting_job", "job_id", "wait_reason", where="status = 'WAITING'"),
@@ -320,7 +333,7 @@ batch = Table(
     _partial("batch_job", "job_id", where="job_id IS NOT NULL AND NOT superseded"),
 )
 
-# What the console asks of the qfilestep service, and its answer.
+# What the console asks of another service, and its answer.
 errand = Table(
     "errand",
     metadata,

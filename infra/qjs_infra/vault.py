@@ -3,6 +3,7 @@
 import hashlib
 from base64 import urlsafe_b64encode
 from contextlib import suppress
+from datetime import timedelta
 
 from cryptography.fernet import Fernet, InvalidToken
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -27,6 +28,12 @@ class Vault:
             return self._cipher.decrypt(sealed).decode()
         except InvalidToken:
             raise Refused(f'the secret "{name}" was stored with another QJS_SECRET_KEY than this service has') from None
+
+    def open_if_fresh(self, sealed: str, age: timedelta) -> str | None:
+        try:
+            return self._cipher.decrypt(sealed, int(age.total_seconds())).decode()
+        except (InvalidToken, ValueError):
+            return None
 
     async def read_all(self, db: AsyncConnection) -> dict[str, str]:
         """Every secret that this key opens."""

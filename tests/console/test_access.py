@@ -6,7 +6,8 @@ ROLES = ["user", "viewer", "operator", "admin"]
 LEAST_ROLE = {
     "user": r"GET (jobs|jobs/\{name}/(why|next|current-run)|runs.*|inbox)|POST (inbox/.*|jobs/\{name}/runs)",
     "viewer": "GET (events|deliveries|status|machines|rules|batches.*|ledger|triggers)",
-    "operator": r"GET (definitions|jobs/\{name}/revisions)|POST (.*/(hold|release|terminate|\{action})|eval|previews|batches/.*)",
+    "operator": r"GET (definitions|jobs/\{name}/revisions)|POST (.*/(hold|release|terminate|\{action})|eval|previews)"
+    "|POST (deliveries/resend|batches/.*)",
 }
 
 

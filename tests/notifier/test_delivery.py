@@ -54,7 +54,7 @@ async def test_one_refused_recipient_stops_no_other_and_one_put_off_is_tried_aga
     await office.wait(5)
     await office.notify()
     assert [message["To"] for message in mailbox.messages] == ["ops@example.com", "grey@example.com"]
-    assert [mail["subject"] for mail in await office.get("inbox")] == ["Mail could not be delivered"]
+    assert [mail["subject"] for mail in await office.get("inbox")] == ["Something could not be delivered"]
 
 
 async def test_a_report_that_all_refuse_is_an_error_and_a_hold_and_no_rerun(office, hand, mailbox):
@@ -124,7 +124,7 @@ async def test_tls_is_used_and_the_certificate_is_checked(office, hand, tmp_path
 
 
 async def test_a_server_beyond_this_computer_that_offers_no_tls_gets_nothing(office, hand, mailbox, monkeypatch):
-    monkeypatch.setattr(smtp, "_is_loopback", lambda host: False)
+    monkeypatch.setattr(smtp, "is_loopback", lambda host: False)
     await send(office, hand, mailbox.connection())
     assert mailbox.messages == []
     assert "STARTTLS" in (await outcomes(office))[0][1]

@@ -132,7 +132,7 @@ async def test_an_event_that_cannot_be_told_is_parked_and_the_rest_go_on(office,
         await office.request(name)
     await office.work(hand, failing="ab")
     await office.sql("UPDATE revision SET definition = '{}' WHERE name = 'a'")
-    assert await inbox(office) == ["b failed on M1", "Mail could not be delivered"]
+    assert await inbox(office) == ["b failed on M1", "Something could not be delivered"]
 
 
 async def test_a_report_carries_the_output_and_frees_dependants_before_it_has_gone(office, hand, mailbox):
@@ -145,5 +145,5 @@ async def test_a_report_carries_the_output_and_frees_dependants_before_it_has_go
     assert (await office.work(hand), await office.story("totals")) == (["next"], ["RAN"])
     await office.notify()
     (message,) = mailbox.messages
-    assert (message["Bcc"], message.get_content().strip()) == (None, "total: 12 \u20ac")
+    assert (message["Bcc"], message.get_body(["plain"]).get_content().strip()) == (None, "total: 12 \u20ac")
     assert await office.story("totals") == ["SUCCESS"]

@@ -11,6 +11,8 @@ class Mailbox:
     def __init__(self, **options):
         self.port, self.messages, self.refusals = free_port(), [], {}
         self._options, self._controller = options, None
+        self.most_bytes = None
+        """A limit that the server does not announce."""
 
     def connection(self, scheme="smtp", **more):
         return {"mail": {"url": f"{scheme}://127.0.0.1:{self.port}", "from": "scheduler@example.com", **more}}
@@ -42,5 +44,7 @@ class Mailbox:
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
+        if self.most_bytes and len(envelope.content) > self.most_bytes:
+            return "552 Too large"
         self.messages.append(message_from_bytes(envelope.content, policy=policy.default))
         return "250 Taken"

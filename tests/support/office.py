@@ -16,7 +16,8 @@ from qjs_executor.store import Store
 from qjs_infra.database import BY_INDEX, Database, execute, fetch
 from qjs_infra.presence import Presence
 from qjs_infra.vault import Vault
-from qjs_notifier.deliver import deliver
+from qjs_notifier.channels.webhooks import Webhooks
+from qjs_notifier.mail import MailRoom
 from qjs_notifier.notice import notice
 
 TOKEN = "a-token-for-the-tests-alone"
@@ -72,6 +73,8 @@ class Office:
         self.engine = Database(url, "dispatcher", BY_INDEX).engine()
         self.console_engine = Database(url, "console").engine()
         self.vault, self.hands = Vault(KEY), []
+        notifier = Database(url, "notifier"), self.console_engine, self.vault
+        self.mail, self.webhooks = MailRoom(*notifier), Webhooks(*notifier)
         self.vigil = Vigil(lambda: self._elapsed)
         self.app = build_app(self.console_engine, self.vault)
         self.http = httpx.AsyncClient(transport=httpx.ASGITransport(self.app), base_url="http://console/api/v1")
@@ -85,6 +88,7 @@ class Office:
         for hand in self.hands:
             await hand.store.leave()
             await hand.store.engine.dispose()
+        await self.webhooks.stop()
         await self.http.aclose()
         await self.engine.dispose()
         await self.console_engine.dispose()
@@ -190,7 +194,8 @@ class Office:
     async def notify(self):
         while await notice(self.console_engine, self.vault):
             pass
-        return await deliver(self.console_engine, self.vault)
+        await self.webhooks.look()
+        return await self.mail.deliver()
 
     async def runs(self, job):
         """Oldest first."""

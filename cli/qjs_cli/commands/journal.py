@@ -95,12 +95,42 @@ def inbox(
 
 @commands.command()
 def deliveries(run: Run = None, limit: Limit = 50, as_json: Json = False) -> None:
-    """List each mail to each recipient, with the mail server's answer."""
+    """List each mail to each recipient, and each webhook, with the server's answer."""
     columns: Columns = {
+        "DELIVERY": "id",
         "MADE": time_of("made_at"),
         "TO": "recipient",
         "SUBJECT": "subject",
         "STATUS": "status",
         "ANSWER": "answer",
     }
-    print_listing(get("deliveries", run=run, limit=limit), as_json, columns, "No mail has been sent.")
+    print_listing(get("deliveries", run=run, limit=limit), as_json, columns, "Nothing has been sent.")
+
+
+@commands.command()
+def resend(
+    delivery: Annotated[int | None, typer.Argument(help="Its number in `qjs deliveries`.")] = None,
+    run: Annotated[int | None, typer.Option(help="Every failed delivery of this run.")] = None,
+    to: Annotated[str | None, typer.Option(help="Another address; for administrators.")] = None,
+) -> None:
+    """Send a mail or a webhook again. The run's work is not done again."""
+    print_done(post("deliveries", "resend", body={"delivery": delivery, "run": run, "to": to}))
+
+
+@commands.command("test-mail")
+def try_mail(to: str, as_json: Json = False) -> None:
+    """Have the notifier send one mail now, and say at which stage it failed, if it did."""
+    found = post("mail", "test", body={"to": to})
+    if as_json:
+        print_json(found)
+    else:
+        print("".join(f"ok      {stage}\n" for stage in found["passed"]), end="")
+        print(
+            plain(
+                f"FAILED  {found['failed']}: {found['answer']}"
+                if found["failed"]
+                else f"The server took it: {found['answer']}"
+            )
+        )
+    if found["failed"]:
+        raise typer.Exit(1)

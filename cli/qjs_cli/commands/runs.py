@@ -86,6 +86,9 @@ def run(
     ignore_parents: Annotated[bool, typer.Option("--ignore-parents", help="Do not wait for run_if_done.")] = False,
     ignore_quiet_hours: Annotated[bool, typer.Option("--ignore-quiet-hours", help="Start in quiet hours too.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on where the last run failed.")] = False,
+    key: Annotated[
+        str | None, typer.Option(help="An idempotency key: asking again with it makes no second run.")
+    ] = None,
     anew: Annotated[bool, typer.Option("--anew", help="Begin a new batch in place of an unfinished one.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -98,7 +101,7 @@ def run(
         "ignore_parents": ignore_parents,
         "ignore_quiet_hours": ignore_quiet_hours,
     }
-    asked = post("jobs", job, "runs", body=request)
+    asked = send("POST", "jobs", job, "runs", body=request, headers={"Idempotency-Key": key} if key else None).json()
     tell(*asked.pop("messages"))
     said, number = None, asked["id"]
     if wait:
@@ -176,7 +179,9 @@ def logs(
 ) -> None:
     """Print a run's output."""
     number, place = _run_number(run, waiting=follow), {"tail": tail}
-    for page in polls(lambda: send("GET", "runs", number, "output", **place), pause=lambda page: not page.content):
+    for page in polls(
+        lambda: send("GET", "runs", number, "output", headers=None, **place), pause=lambda page: not page.content
+    ):
         sys.stdout.buffer.write(page.content)
         sys.stdout.buffer.flush()
         place.update(tail=None, attempt=int(page.headers["QJS-Attempt"]), offset=int(page.headers["QJS-Offset"]))

@@ -1,5 +1,17 @@
 # Demo jobs. The firm and its data are generated. `qjs up --demo` fills in MACHINE and FOLDER.
+folders:
+  demo: "FOLDER"
+
 jobs:
+  demo-mail-file:
+    description: Mails the generated vendor file, once a connection called mail is defined
+    group: demo
+    machine: "MACHINE"
+    report:
+      to: "'Collections', 'collections@example.com'"
+      file: demo/claims*.csv
+      subject: "Generated claims of {dtoc(date())}"
+
   demo-heartbeat:
     description: Runs every ten seconds, and keeps only its notable runs
     group: demo

@@ -1,5 +1,7 @@
 """The step that calls another system over HTTP."""
 
+import json
+import re
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
@@ -8,6 +10,16 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from qjs_contracts.fields import Duration, Many, Name, Strict, problem_at
 from qjs_contracts.steps.settings import StepSettings, Use
+from qjs_contracts.yaml_tree import Unquoted
+
+
+def _typed(given: Any) -> Any:
+    if isinstance(given, dict):
+        return {key: _typed(value) for key, value in given.items()}
+    if isinstance(given, list):
+        return [_typed(value) for value in given]
+    is_literal = isinstance(given, Unquoted) and re.fullmatch(r"true|false|null|-?(0|[1-9]\d{0,14})(\.\d+)?", given)
+    return json.loads(given) if is_literal else given
 
 
 class HttpRequest(Strict):
@@ -23,7 +35,7 @@ class HttpRequest(Strict):
     ) = Field(None, description="By default POST when something is sent, and otherwise GET.")
     headers: dict[str, str] = Field({}, description="They may hold ${secret:NAME}.")
     body: str | None = Field(None, description="Text to send.")
-    json_: Any = Field(
+    json_: Annotated[Any, BeforeValidator(_typed)] = Field(
         None, alias="json", description="A value to send as JSON. Unquoted numbers, true and false keep their type."
     )
     file: str | None = Field(

@@ -75,6 +75,28 @@ BEGIN
     RETURN true;
 END $$;
 
+-- Start the jobs whose run_if_failed names this run's job. Each failure has a run of its own.
+CREATE OR REPLACE FUNCTION qjs_start_fallbacks(failed_run bigint, of_job bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    held bigint[];
+BEGIN
+    WITH started AS (
+        INSERT INTO run (job_id, revision_id, origin, due_at, queued_at, run_order, status, machine, request, check_at, alert_at)
+        SELECT job.id, revision.id, 'failure', now, now, job.run_order, 'WAITING', revision.machine,
+               jsonb_build_object('failed_run', failed_run, 'failed_job', (SELECT name FROM job WHERE id = of_job)),
+               'epoch', now + revision.late_after
+        FROM qjs_now() now, fallback JOIN job ON job.id = child_id JOIN revision ON revision.id = job.revision_id
+        WHERE parent_id = of_job AND job.active
+        RETURNING id, job_id
+    )
+    SELECT array_agg(started.id) FILTER (WHERE job.hold_reason IS NOT NULL) INTO held
+    FROM started JOIN job ON job.id = started.job_id HAVING count(*) > 0;
+    IF FOUND THEN
+        PERFORM qjs_skip(held, 'held', 'the job was on hold');
+        NOTIFY qjs_tick;
+    END IF;
+END $$;
+
 -- What follows once these runs are RAN, SUCCESS or ERROR: their events, and their jobs' holds.
 CREATE OR REPLACE FUNCTION qjs_conclude(runs bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -92,6 +114,7 @@ BEGIN
         IF ended.status <> 'RAN' THEN
             UPDATE job SET failing = (ended.status = 'ERROR') WHERE id = ended.job_id;
         END IF;
+        PERFORM qjs_start_fallbacks(ended.id, ended.job_id) WHERE ended.status = 'ERROR';
         IF ended.status <> 'ERROR' THEN
             PERFORM qjs_hold(ended.job_id, 'ONE-TIME', NULL, NULL, ended.id) WHERE ended.definition ? 'one_time';
         ELSIF NOT ended.definition @> '{"on_failure": "continue"}' THEN

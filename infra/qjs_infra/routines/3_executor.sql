@@ -10,7 +10,7 @@ DECLARE
     claimed bigint[];
 BEGIN
     SELECT process.machine,
-           (SELECT configuration #>> ARRAY['machines', lower(process.machine), 'cap'] FROM scheduler LIMIT 1)
+           (SELECT machines #>> ARRAY[lower(process.machine), 'cap'] FROM scheduler LIMIT 1)
     INTO own_machine, cap
     FROM process
     WHERE id = executor AND coalesce(ended_at, 'infinity') = 'infinity'

@@ -1,4 +1,4 @@
-"""Asking the qfilestep service, which alone talks to the firm's database."""
+"""Asking another service to do what is its own work, and waiting for its answer."""
 
 import asyncio
 import time
@@ -18,13 +18,13 @@ class Unanswered(Exception):
     """The service, or the firm's database, is not there."""
 
 
-async def is_served(db: AsyncConnection) -> bool:
-    return bool(await fetch_value(db, "SELECT qjs_is_served('qfilestep')"))
+async def _is_served(db: AsyncConnection, service: str) -> bool:
+    return bool(await fetch_value(db, "SELECT qjs_is_served(:service)", service=service))
 
 
-async def add_errand(db: AsyncConnection, kind: str, request: dict[str, Any]) -> int:
-    if not await is_served(db):
-        raise Unanswered("no qfilestep service is running. Start one with: qjs serve qfilestep")
+async def add_errand(db: AsyncConnection, kind: str, request: dict[str, Any], service: str = "qfilestep") -> int:
+    if not await _is_served(db, service):
+        raise Unanswered(f"no {service} service is running. Start one with: qjs serve {service}")
     number: int = await fetch_value(
         db,
         "INSERT INTO errand (kind, request, asked_at) VALUES (:kind, :request, qjs_now()) RETURNING id",
@@ -35,7 +35,7 @@ async def add_errand(db: AsyncConnection, kind: str, request: dict[str, Any]) ->
     return number
 
 
-async def wait_for_errand(engine: AsyncEngine, number: int) -> Any:
+async def wait_for_errand(engine: AsyncEngine, number: int, service: str = "qfilestep") -> Any:
     pause, served_at = 0.01, time.monotonic()
     while time.monotonic() - served_at < _UNSERVED_SECONDS:
         await asyncio.sleep(pause := min(pause * 1.2, 0.25))
@@ -45,12 +45,12 @@ async def wait_for_errand(engine: AsyncEngine, number: int) -> Any:
                 if "result" in answer:
                     return answer["result"]
                 raise Refused(answer["refusal"]) if "refusal" in answer else Unanswered(answer["trouble"])
-            if await is_served(db):
+            if await _is_served(db, service):
                 served_at = time.monotonic()
-    raise Unanswered("the qfilestep service has stopped. The next one to start will take this up.")
+    raise Unanswered(f"the {service} service has stopped. The next one to start will take this up.")
 
 
-async def ask(engine: AsyncEngine, kind: str, request: dict[str, Any]) -> Any:
+async def ask(engine: AsyncEngine, kind: str, request: dict[str, Any], service: str = "qfilestep") -> Any:
     async with engine.begin() as db:
-        number = await add_errand(db, kind, request)
-    return await wait_for_errand(engine, number)
+        number = await add_errand(db, kind, request, service)
+    return await wait_for_errand(engine, number, service)

@@ -13,7 +13,6 @@ from qjs_contracts.configuration import Configuration
 from qjs_contracts.events import Event
 from qjs_contracts.jobs import Job
 from qjs_contracts.refusal import Refused, Unknown
-from qjs_contracts.schedule_words import in_words
 from qjs_contracts.statuses import HoldReason, Role
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import Record, execute, fetch, fetch_column, fetch_one
@@ -98,7 +97,7 @@ def _view(row: Record, configuration: Configuration) -> JobView:
     described = {"description": "", "group": None, "machine": "", "schedule": "its definition cannot be used"}
     try:
         job = job_of(row.definition)
-        schedule = in_words(configuration.timetable(job), job.run_if_done)
+        schedule = configuration.runs_in_words(job)
         described = {"description": job.description, "group": job.group, "machine": ", ".join(job.machine)}
         described["schedule"] = schedule
     except (ValueError, KeyError):

@@ -3,7 +3,10 @@
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.views import Delivery, EventView, LanMail
-from qjs_infra.database import execute, fetch
+from qjs_contracts.events import Event
+from qjs_contracts.refusal import Refused, Unknown
+from qjs_infra.database import execute, fetch, fetch_column
+from qjs_infra.transitions import log_event
 
 _EVENTS = """SELECT id, type, at, data ->> 'job' AS job, run_id AS run, machine, actor AS "by", data FROM event"""
 
@@ -57,11 +60,34 @@ async def mark_all_read(db: AsyncConnection, user_key: str) -> int:
     )
 
 
+async def resend(db: AsyncConnection, actor: str, delivery: int | None, run: int | None, to: list[str]) -> list[int]:
+    """One delivery, or a run's whose latest try has failed. A mail is a new one; a webhook keeps its event's id."""
+    made = await fetch_column(
+        db,
+        """INSERT INTO delivery (uid, kind, run_id, recipient, subject, body, html, files, sender, reply_to, made_at, next_at)
+           SELECT CASE kind WHEN 'webhook' THEN uid ELSE gen_random_uuid() END, kind, run_id, coalesce(other, recipient),
+                  subject, body, html, files, sender, reply_to, qjs_now(), 'epoch'
+           FROM delivery LEFT JOIN unnest(CAST(:to AS text[])) other ON kind <> 'webhook'
+           WHERE id = :id OR run_id = :run AND status = 'failed' AND NOT EXISTS (
+               SELECT FROM delivery later WHERE later.run_id = :run AND later.id > delivery.id
+                   AND (later.recipient, later.subject, later.files) = (delivery.recipient, delivery.subject, delivery.files))
+           RETURNING id""",
+        id=delivery,
+        run=run,
+        to=to,
+    )
+    if not made:
+        raise Unknown("delivery", str(delivery)) if run is None else Refused(f"no delivery of run {run} has failed.")
+    what = f"delivery {delivery}" if run is None else f"the failed deliveries of run {run}"
+    await log_event(db, Event.DELIVERY_REPEATED, actor=actor, detail=what + (f", to {', '.join(to)}" if to else ""))
+    return made
+
+
 async def list_deliveries(db: AsyncConnection, run: int | None, limit: int) -> list[Delivery]:
     rows = await fetch(
         db,
         f"""SELECT id, kind, run_id AS run, recipient, subject, status, tries, answer, made_at,
-                   CASE WHEN status = 'sent' THEN sent_at END AS sent_at
+                   sent_at, ARRAY(SELECT regexp_replace(name, '.*/', '') FROM file WHERE id = ANY (files) ORDER BY id) AS attachments
             FROM delivery {"" if run is None else "WHERE run_id = :run"} ORDER BY id DESC LIMIT :limit""",
         run=run,
         limit=limit,

@@ -71,12 +71,30 @@ async def _run_to_resume(db: AsyncConnection, job: FoundJob, request: Request, o
 
 
 async def request_run(
-    db: AsyncConnection, caller: Caller, job: FoundJob, request: Request, of_run: int | None = None
+    db: AsyncConnection,
+    caller: Caller,
+    job: FoundJob,
+    request: Request,
+    of_run: int | None = None,
+    key: str | None = None,
 ) -> Requested:
-    """With `of_run`, a request to resume is refused unless that is the run which it would resume."""
+    """With `of_run`, a request to resume is refused unless that is the run which it would resume.
+
+    A request with a `key` that the job has had before makes no run, and gives the earlier one.
+    """
     definition, operator = job.definition, caller.role.covers(Role.OPERATOR)
     if not operator:
         _check_ordinary_user(caller, job, request)
+    once = key and f"key:{key}"
+    if once and (
+        earlier := await fetch_value(
+            db, "SELECT id FROM run WHERE job_id = :job AND once = :once", job=job.id, once=once
+        )
+    ):
+        run = await find_run(db, caller, earlier)
+        if run.params != request.params and not request.resume:
+            raise Refused(f"that key belongs to run {earlier}, which has other parameters.")
+        return Requested(**dict(run), messages=[f"That key was used before, so this is run {earlier} and no new one."])
     for name in request.params.keys() - definition.params.keys():
         raise Unknown("parameter", name, definition.params)
     stored = request.model_dump(exclude_defaults=True, exclude={"steps"}) | {"operator": operator}
@@ -91,7 +109,7 @@ async def request_run(
             f"To go on with the rest:              qjs run {name} --resume",
             f"To take every account through again: qjs run {name} --anew",
         )
-    (run_id,) = await add_requests(db, job.id, caller.name, [stored])
+    (run_id,) = await add_requests(db, job.id, caller.name, [stored], once)
     messages = ["A run of only some steps lets no dependant go."] if "steps" in stored else []
     if job.hold:
         messages.append(

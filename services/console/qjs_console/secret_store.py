@@ -6,6 +6,7 @@ from urllib.parse import unquote
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.views import SecretView
+from qjs_contracts.configuration import NAMED_SECTIONS
 from qjs_contracts.connections import Connection
 from qjs_contracts.events import Event
 from qjs_contracts.placeholders import placeholders
@@ -66,9 +67,10 @@ async def delete_secret(db: AsyncConnection, actor: str, name: str) -> None:
            WHERE job.deleted_at IS NULL AND :name = ANY (secrets) LIMIT 5""",
         name=name,
     )
-    for key, connection in (await read_state(db)).configuration.connections.items():
-        if name in placeholders(connection.stored(), "secret"):
-            users.append(f"connection {key}")
+    configuration = (await read_state(db)).configuration
+    for section in NAMED_SECTIONS:
+        entries = getattr(configuration, section).items()
+        users += (f"{section[:-1]} {key}" for key, entry in entries if name in placeholders(entry.stored(), "secret"))
     if users:
         raise Refused(f'the secret "{name}" is used by {", ".join(users)}.')
     if not await execute(db, "DELETE FROM secret WHERE name = :name", name=name):

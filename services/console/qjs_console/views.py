@@ -158,10 +158,17 @@ class Delivery(View):
     recipient: str
     subject: str
     status: str
+    attachments: list[str]
     tries: int
     answer: str | None
     made_at: Instant
     sent_at: Instant | None
+
+
+class MailTest(View):
+    passed: list[str]
+    failed: str | None
+    answer: str
 
 
 class Switch(View):

@@ -192,6 +192,10 @@ class _Inquiry:
             return await self._awaiting_parents(before)
         if any(one.startup for one in definition.schedule):
             return self._because("startup", f"runs when its machine next comes online{before}", now_then)
+        if definition.run_if_failed and not definition.schedule:
+            return self._because(
+                "on failure", f"runs {self._state.configuration.runs_in_words(definition)}{before}", now_then
+            )
         if definition.schedule:
             return self._because("expired", f"has no time left in its schedule, which has expired{before}", now_then)
         return self._because("on request", f"has no schedule, and runs only on request{before}", now_then)

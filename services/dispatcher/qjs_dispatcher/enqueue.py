@@ -17,7 +17,7 @@ from qjs_infra.transitions import skip
 _WAITING = """
 SELECT run.id, run.job_id, run.wait_reason, run.queued_at, run.alert_at
 FROM unnest(CAST(:jobs AS bigint[])) given (id)
-JOIN run ON run.job_id = given.id AND run.status = 'WAITING' AND run.origin <> 'request' AND run.attempt = 1
+JOIN run ON run.job_id = given.id AND run.status = 'WAITING' AND run.origin NOT IN ('request', 'failure') AND run.attempt = 1
 """
 
 _INSERT = """

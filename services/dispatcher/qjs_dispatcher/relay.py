@@ -4,7 +4,7 @@ from prometheus_client import Counter
 from pydantic_core import to_json
 from sqlalchemy.ext.asyncio import AsyncEngine
 
-from qjs_contracts.events import cloud_event, routing_key
+from qjs_contracts.events import logged_event, routing_key
 from qjs_infra.broker import Broker
 from qjs_infra.database import Record, fetch, fetch_value
 
@@ -36,10 +36,11 @@ RETURNING event.id, uid, type, at, job_id, run_id, machine, actor, data, (SELECT
 
 
 def _message(event: Record) -> tuple[str, str, bytes]:
-    _, uid, kind, at, job_id, run_id, machine, actor, data, installation = event
-    about = {"job_id": job_id, "run": run_id, "machine": machine, "by": actor}
-    data |= {name: value for name, value in about.items() if value is not None}
-    return routing_key(kind, machine), str(uid), to_json(cloud_event(installation, uid, kind, at, data))
+    return (
+        routing_key(event.type, event.machine),
+        str(event.uid),
+        to_json(logged_event(event.installation, event._mapping)),
+    )
 
 
 async def relay(engine: AsyncEngine, broker: Broker) -> float | None:

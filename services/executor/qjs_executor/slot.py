@@ -54,6 +54,7 @@ class _Attempt:
         entry = {"attempt": self._assignment["attempt"], "step": number, "name": step.get("name", kind)}
         self._history.append(entry | {"status": "RUNNING", "started_at": (began := self._now())})
         outcome = {"status": "SUCCESS", "exit_code": 0}
+        printed_before = self._workplace.output.total
         try:
             self._workplace.begin_step(number, step)
             if kind in _IN_THE_SLOT:
@@ -66,6 +67,8 @@ class _Attempt:
             outcome = {"status": "ERROR", "exit_code": getattr(error, "exit_code", None)}
             raise
         finally:
+            if self._workplace.output.total > printed_before:
+                outcome["printed"] = True
             self._history[-1] |= outcome | {"seconds": round(self._now() - began, 6)}
 
     def _error(self, failure: Failure, number: int | None) -> dict[str, Any]:

@@ -20,7 +20,7 @@ class Spool:
         self._masker, self._half = masker, cap // 2
         self._head = bytearray()
         self._tail: deque[bytes] = deque()
-        self._tail_size = self._total = 0
+        self._tail_size = self.total = 0
         self._flushed_at = time.monotonic()
         self._ends_a_line = True
 
@@ -36,8 +36,8 @@ class Spool:
         if not data:
             return
         self._ends_a_line = data[-1] == ord("\n")
-        room = max(self._half - self._total, 0)
-        self._total += len(data)
+        room = max(self._half - self.total, 0)
+        self.total += len(data)
         if room:
             self._head += data[:room]
             data = data[room:]
@@ -60,8 +60,8 @@ class Spool:
             self._keep(self._masker.flush())
         if not self.pending:
             return []
-        chunks = self._chunks(bytes(self._head), min(self._total, self._half), past_cap=False)
-        chunks += self._chunks(b"".join(self._tail), self._total, past_cap=True)
+        chunks = self._chunks(bytes(self._head), min(self.total, self._half), past_cap=False)
+        chunks += self._chunks(b"".join(self._tail), self.total, past_cap=True)
         self._head.clear()
         self._tail.clear()
         self._tail_size, self._flushed_at = 0, time.monotonic()
@@ -73,7 +73,7 @@ class Spool:
                 "start": end - len(data) + offset,
                 "size": len(piece := data[offset : offset + CHUNK_BYTES]),
                 "past_cap": past_cap,
-                "keep_from": self._total - self._half,
+                "keep_from": self.total - self._half,
                 "deflated": b2a_base64(zlib.compress(piece, 1), newline=False).decode(),
             }
             for offset in range(0, len(data), CHUNK_BYTES)

@@ -93,6 +93,11 @@ class Workplace:
             "QJS_ATTEMPT": str(assignment["attempt"]),
             "QJS_DUE_AT": assignment["due_at"],
             **{f"QJS_PARAM_{name.upper()}": value for name, value in self.params.items()},
+            **{
+                f"QJS_{key.upper()}": str(value)
+                for key, value in (assignment["request"] or {}).items()
+                if key.startswith("failed_")
+            },
             **self._job_env,
             **{name: self.fill(value) for name, value in step.get("env", {}).items()},
         }

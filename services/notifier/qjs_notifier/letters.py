@@ -18,7 +18,6 @@ from qjs_infra.state import job_of
 from qjs_notifier.throttle import Trouble, is_over, worth_telling
 
 _END_OF_OUTPUT = 8 * 1024
-_LONGEST_REPORT = 2 * 1024 * 1024
 _A_DAY = timedelta(hours=20)
 
 
@@ -31,6 +30,11 @@ class Letter:
     mail: list[str] = field(default_factory=list)
 
 
+def _notify_of(event: Record) -> Notify:
+    job = job_of(event.definition)
+    return job.notify.model_copy(update={"on_error": job.notify.on_error + (job.report.on_error if job.report else [])})
+
+
 class Writer:
     """Each method named for an event takes that event, joined with its run and job."""
 
@@ -39,16 +43,14 @@ class Writer:
 
     async def letter(self, event: Record) -> Letter | None:
         match event.type:
-            case Event.JOB_RAN:
-                return await self._report(event, job_of(event.definition))
             case Event.JOB_SUCCEEDED:
-                return await self._success(event, job_of(event.definition).notify)
+                return await self._success(event, _notify_of(event))
             case Event.JOB_FAILED:
-                return await self._failure(event, job_of(event.definition).notify)
+                return await self._failure(event, _notify_of(event))
             case Event.JOB_SLOW:
                 return await self._slow(event, job_of(event.definition))
             case Event.JOB_LATE | Event.JOB_SKIPPED:
-                return await self._not_started(event, job_of(event.definition).notify)
+                return await self._not_started(event, _notify_of(event))
         return await self._about_the_installation(event)
 
     async def _alert(self, subject: str, body: str, lan: list[str], mail: list[str]) -> Letter:
@@ -82,11 +84,6 @@ class Writer:
         times = "once" if trouble.seen == 1 else f"{trouble.seen} times"
         return f"{times} since {spoken(trouble.since, self._configuration.zone)}"
 
-    async def _report(self, event: Record, job: Job) -> Letter:
-        assert job.report
-        output = await output_text(self._db, event.run_id, _LONGEST_REPORT, self._masker)
-        return Letter("report", job.report.subject or event.job, output or "(no output)\n", mail=job.report.to)
-
     async def _success(self, event: Record, notify: Notify) -> Letter:
         if event.whole and (trouble := await is_over(self._db, f"failing:{event.job_id}")):
             body = f"{event.job} has succeeded again, after failing {self._tally(trouble)}.\n\n{self._facts(event)}\n"
@@ -107,8 +104,12 @@ class Writer:
             parts.insert(1, f"It has failed {self._tally(trouble)}.")
         if event.hold_reason:
             parts.append(
-                f"The job is on hold ({event.hold_reason}). When the cause is mended:\n"
-                f"  qjs release {name}\n  qjs run {name} --resume"
+                f"The job is on hold ({event.hold_reason}). When the cause is mended:\n  qjs release {name}\n"
+                + (
+                    f"  qjs resend --run {event.run_id}"
+                    if event.data.get("cause") == "mail"
+                    else f"  qjs run {name} --resume"
+                )
             )
         if output := await output_text(self._db, event.run_id, _END_OF_OUTPUT, self._masker):
             parts.append(f"The end of its output (all of it: qjs logs {event.run_id}):\n\n{output}")
@@ -170,7 +171,7 @@ class Writer:
                     return None
                 # Never by mail, which is what does not work.
                 admins = await fetch_column(self._db, "SELECT name FROM person WHERE role = 'admin'")
-                return Letter("alert", "Mail could not be delivered", f"{body}\nSee: qjs deliveries\n", admins)
+                return Letter("alert", "Something could not be delivered", f"{body}\nSee: qjs deliveries\n", admins)
             case _:
                 return None
         return await self._alert(subject, body, [], [])

@@ -4,18 +4,22 @@ import asyncio
 from functools import partial
 
 from qjs_infra.database import Database
+from qjs_infra.errands import ErrandRunner
 from qjs_infra.service import Service
 from qjs_infra.settings import Environment
-from qjs_notifier.deliver import deliver
+from qjs_notifier.channels.webhooks import Webhooks
+from qjs_notifier.mail import MailRoom
 from qjs_notifier.notice import MOST_EVENTS, notice, watch_dispatchers
 
 _PAUSE_SECONDS = 0.1
 
 
 async def serve(environment: Environment) -> None:
-    engine = Database(environment.database_url.get_secret_value(), "notifier").engine()
-    service = Service("notifier", environment, engine)
+    database = Database(environment.database_url.get_secret_value(), "notifier")
+    service = Service("notifier", environment, engine := database.engine())
     await service.reach_database()
+    mail, webhooks = MailRoom(database, engine, service.vault), Webhooks(database, engine, service.vault)
+    errands = ErrandRunner(database, engine, {"test_mail": mail.test_mail})
 
     async def notice_step() -> float | None:
         handled = await notice(engine, service.vault)
@@ -23,16 +27,23 @@ async def serve(environment: Environment) -> None:
             delivering.wake()
         return 0 if handled == MOST_EVENTS else None
 
-    noticing = service.loop("notice", notice_step, every=5)
-    delivering = service.loop("deliver", partial(deliver, engine, service.vault), every=2, vital=False)
+    delivering = service.loop("mail", mail.deliver, every=2, vital=False)
+    woken = [
+        service.loop("notice", notice_step, every=5),
+        service.loop("webhooks", webhooks.look, every=2, rest=0.25),
+        service.loop("errands", errands.look, every=5, rest=0.25),
+    ]
     service.loop("watch dispatchers", partial(watch_dispatchers, engine), every=30)
     service.keep_lease()
 
     async def on_event() -> None:
-        noticing.wake()
+        for loop in woken:
+            loop.wake()
         # Whatever arrives meanwhile becomes one more wake-up.
         await asyncio.sleep(_PAUSE_SECONDS)
 
     service.broker.wake_on("#", on_event)
     async with service.running():
         await service.stopping.wait()
+        await webhooks.stop()
+        await errands.stop()

@@ -5,17 +5,19 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 from qjs_contracts.configuration import ServiceName
 from qjs_contracts.events import Event
 from qjs_contracts.masking import Masker
+from qjs_contracts.outcomes import report_is_due
 from qjs_contracts.quiet_hours import quiet_until
-from qjs_contracts.recipients import address_of
+from qjs_contracts.refusal import Refused
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import Record, execute, fetch, fetch_value
 from qjs_infra.lan_mail import post_to_inboxes
 from qjs_infra.logs import log
-from qjs_infra.state import State, read_state
+from qjs_infra.mail import Mail, queue_mail
+from qjs_infra.state import State, job_of, read_state
 from qjs_infra.transitions import log_event
 from qjs_infra.vault import Vault
 from qjs_notifier.letters import Letter, Writer
-from qjs_notifier.reports import settle_report
+from qjs_notifier.reports import ReportWriter
 from qjs_notifier.throttle import is_over, worth_telling
 
 MOST_EVENTS = 100
@@ -27,7 +29,7 @@ WITH taken AS (
 )
 SELECT taken.id, type, at, taken.job_id, run_id, taken.machine, data, job.name AS job, job.hold_reason,
        job.hold_reason LIKE 'ERROR%' AND job.hold_since >= at AS newly_held, qjs_is_whole(run.request) AS whole,
-       run.due_at, run.started_at, run.asked_by, run.error, revision.definition::text
+       run.due_at, run.started_at, run.asked_by, run.error, run.steps, run.request, revision.definition::text
 FROM taken
 LEFT JOIN job ON job.id = taken.job_id
 LEFT JOIN run ON run.id = taken.run_id
@@ -47,16 +49,22 @@ async def _post(db: AsyncConnection, event: Record, letter: Letter, masker: Mask
     if letter.lan:
         await post_to_inboxes(db, letter.lan, [subject], [body], event.run_id)
     if letter.mail:
-        await execute(
-            db,
-            """INSERT INTO delivery (kind, run_id, recipient, subject, body, made_at, next_at)
-               SELECT :kind, :run, unnest(CAST(:recipients AS text[])), :subject, :body, qjs_now(), 'epoch'""",
-            kind=letter.kind,
-            run=event.run_id,
-            recipients=list({address_of(recipient).lower(): recipient for recipient in letter.mail}.values()),
-            subject=subject if letter.kind == "report" else f"[qjs] {subject}",
-            body=body,
-        )
+        await queue_mail(db, letter.kind, event.run_id, [Mail(letter.mail, f"[qjs] {subject}", body)])
+
+
+async def _tell(db: AsyncConnection, state: State, masker: Masker, event: Record) -> None:
+    if event.type != Event.JOB_RAN:
+        if letter := await Writer(db, state.configuration, masker).letter(event):
+            await _post(db, event, letter, masker)
+        return
+    job = job_of(event.definition)
+    if job.report and report_is_due(job.report.stored(), event.steps or []):
+        try:
+            mail = await ReportWriter(db, state.configuration, masker, event, job).write(job.report)
+        except Refused as refusal:
+            await execute(db, "UPDATE run SET detail = :detail WHERE id = :run", detail=str(refusal), run=event.run_id)
+        else:
+            await queue_mail(db, "report", event.run_id, [mail])
 
 
 async def notice(engine: AsyncEngine, vault: Vault) -> int:
@@ -65,23 +73,17 @@ async def notice(engine: AsyncEngine, vault: Vault) -> int:
         await execute(db, "SELECT pg_advisory_xact_lock(7171004)")
         state = await read_state(db)
         events = [] if is_resting(state, "notifier") else await fetch(db, _TAKE, most=MOST_EVENTS)
-        if events:
-            masker = Masker((await vault.read_all(db)).values())
-            writer = Writer(db, state.configuration, masker)
+        masker = Masker((await vault.read_all(db)).values() if events else [])
         for event in events:
             try:
                 async with db.begin_nested():
-                    if letter := await writer.letter(event):
-                        await _post(db, event, letter, masker)
+                    await _tell(db, state, masker, event)
             except Exception as error:
                 if db.invalidated or isinstance(error, OSError):
                     raise
                 log.error("an event could not be told, and is parked", event_id=event.id, exc_info=error)
                 detail = f"nobody could be told of event {event.id} ({event.type}); the notifier's log has the cause"
                 await log_event(db, Event.DELIVERY_FAILED, notice=event.type != Event.DELIVERY_FAILED, detail=detail)
-                if event.type == Event.JOB_RAN:
-                    await execute(db, "SELECT qjs_take_turn()")
-                    await settle_report(db, event.run_id)
     return len(events)
 
 

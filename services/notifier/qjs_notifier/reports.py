@@ -1,30 +1,137 @@
-"""RAN -> SUCCESS or ERROR, by what became of the run's report."""
+"""A run's report: what the mail says, and what its fate means for the run."""
 
-from sqlalchemy.ext.asyncio import AsyncConnection
+import html
+from collections.abc import Sequence
 
-from qjs_infra.database import execute, fetch_column
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+
+from qjs_contracts.configuration import Configuration
+from qjs_contracts.connections import MAIL
+from qjs_contracts.jobs import Job, Report
+from qjs_contracts.masking import Masker
+from qjs_contracts.paths import without_placeholders
+from qjs_contracts.refusal import Refused
+from qjs_contracts.wall_clock import wall_time
+from qjs_infra.database import Record, execute, fetch_column, fetch_value, turn
+from qjs_infra.files import files_of, read_file
+from qjs_infra.mail import Mail
+from qjs_infra.output import output_text
+
+_LONGEST_BODY = 2 * 1024 * 1024
+_PAGE = '<!doctype html>\n<html><body style="font: 14px/1.45 Arial, Helvetica, sans-serif; color: #1f2328">\n{}\n</body></html>\n'
+
+_AWAITING = """
+SELECT id FROM run WHERE status = 'RAN' AND NOT EXISTS (SELECT FROM event WHERE run_id = run.id AND unnoticed)
+"""
 
 # One recipient reached is a success, once each has had a try. Nobody reached, and nobody left to try, is an error.
-_SETTLE = """
-WITH tally AS (
-    SELECT count(*) FILTER (WHERE status = 'sent') > 0 AS reached,
-           count(*) FILTER (WHERE status = 'pending') AS pending,
-           count(*) FILTER (WHERE status = 'pending' AND answer IS NULL) AS untried,
-           'its report reached nobody: ' || coalesce(max(answer), 'it could not be written') AS failure
-    FROM delivery WHERE run_id = :run AND kind = 'report'
-)
+_VERDICTS = f"""
+SELECT run.id, reached, 'its report reached nobody: ' || coalesce(answer, run.detail, 'it could not be written') AS failure
+FROM ({_AWAITING}) awaiting JOIN run USING (id), LATERAL (
+    SELECT count(*) FILTER (WHERE status = 'sent') > 0 AS reached, count(*) FILTER (WHERE status = 'pending') AS pending,
+           count(*) FILTER (WHERE status = 'pending' AND answer IS NULL) AS untried, max(answer) AS answer
+    FROM delivery
+    WHERE kind = 'report' AND run_id = ANY (ARRAY(SELECT jsonb_array_elements(run.request -> 'lineage')::bigint) || run.id)
+) tally
+WHERE pending = 0 OR reached AND untried = 0
+"""
+
+_SETTLE = f"""
 UPDATE run
 SET status = CASE WHEN reached THEN 'SUCCESS' ELSE 'ERROR' END,
     cause = CASE WHEN NOT reached THEN 'mail' END,
     detail = CASE WHEN NOT reached THEN failure END,
     error = CASE WHEN NOT reached THEN jsonb_build_object('description', failure, 'cause', 'mail') END
-FROM tally
-WHERE id = :run AND status || '' = 'RAN' AND (pending = 0 OR reached AND untried = 0)
-RETURNING id
+FROM ({_VERDICTS}) verdict WHERE run.id = verdict.id
+RETURNING run.id
 """
 
 
-async def settle_report(db: AsyncConnection, run_id: int) -> None:
-    """The caller has the turn."""
-    if settled := await fetch_column(db, _SETTLE, run=run_id):
-        await execute(db, "SELECT qjs_conclude(:runs)", runs=settled)
+async def settle_reports(engine: AsyncEngine) -> None:
+    """RAN -> SUCCESS or ERROR."""
+    async with engine.connect() as db:
+        if not await fetch_value(db, f"SELECT EXISTS ({_VERDICTS})"):
+            return
+    async with turn(engine) as db:
+        await execute(db, "SELECT qjs_conclude(:runs)", runs=await fetch_column(db, _SETTLE))
+
+
+def _paragraphs(text: str, style: str = "") -> str:
+    return "\n".join(
+        f"<p{style}>{html.escape(part).replace(chr(10), '<br>')}</p>" for part in text.strip().split("\n\n") if part
+    )
+
+
+class ReportWriter:
+    """`event` is a JobRan, joined with its run."""
+
+    def __init__(
+        self, db: AsyncConnection, configuration: Configuration, masker: Masker, event: Record, job: Job
+    ) -> None:
+        self._db, self._configuration, self._masker, self._event, self._job = db, configuration, masker, event, job
+        self._params = job.params | (event.request or {}).get("params", {})
+
+    async def _filled(self, template: str) -> str:
+        from qjs_infra.expressions import text_of
+
+        def value(kind: str, name: str) -> str:
+            return self._params.get(name, "") if kind == "param" else "***"
+
+        event, (text, restore) = self._event, without_placeholders(template)
+        rows = sum({step["step"]: step.get("rows", 0) for step in event.steps or []}.values())
+        own = {
+            "job": event.job,
+            "description": self._job.description,
+            "run": str(event.run_id),
+            "machine": event.machine,
+        }
+        now = wall_time(event.at, self._configuration.zone_of(self._job))
+        try:
+            async with self._db.begin_nested():
+                filled = await text_of(
+                    self._db, text, now, own | {"rows": f"{rows:,}"} | self._params, is_template=True
+                )
+        except Refused as refusal:
+            raise Refused(f"its text could not be filled in: {refusal}") from None
+        return self._masker.text(restore(filled, value))
+
+    async def _read(self, files: Sequence[Record], role: str) -> list[str]:
+        wanted = [file for file in files if file.role == role and file.size <= _LONGEST_BODY]
+        contents = [b"".join([piece async for piece in read_file(self._db.engine, file.id)]) for file in wanted]
+        return [content.decode(errors="replace") for content in contents]
+
+    async def write(self, report: Report) -> Mail:
+        event, connection = self._event, self._configuration.connections.get(MAIL)
+        files = await files_of(self._db, [*(event.request or {}).get("lineage", []), event.run_id])
+        attached = [
+            file
+            for file in files
+            if file.role == "attachment" or (file.role != "private" and file.size > _LONGEST_BODY)
+        ]
+        texts, tables = await self._read(files, "text"), await self._read(files, "html")
+        if not (attached or texts or tables):
+            texts = [await output_text(self._db, event.run_id, _LONGEST_BODY, self._masker) or "(no output)"]
+        tables = tables or [
+            f'<pre style="font: 13px monospace; white-space: pre-wrap">{html.escape(text)}</pre>' for text in texts
+        ]
+
+        message = await self._filled(report.message) if report.message else ""
+        if not (message or texts or tables):
+            message = f"Attached: {', '.join(file.name for file in attached)}"
+        footer = await self._filled(
+            ((connection and connection.footer) or "") if report.footer is None else report.footer
+        )
+        subject = await self._filled(report.subject) if report.subject else self._job.description or event.job
+        plain = "\n\n".join(part.strip("\n") for part in (message, *texts, footer and f"-- \n{footer}") if part)
+        page = "\n".join(
+            [_paragraphs(message), *tables, _paragraphs(footer, ' style="color: #59636e; font-size: 12px"')]
+        )
+        return Mail(
+            report.to,
+            subject,
+            f"{plain}\n",
+            _PAGE.format(page),
+            [file.id for file in attached],
+            report.from_,
+            report.reply_to,
+        )

@@ -5,6 +5,7 @@ from functools import partial
 from qjs_contracts.events import Event, routing_key
 from qjs_contracts.refusal import Refused
 from qjs_infra.database import DATABASE_ERRORS, Database, describe
+from qjs_infra.errands import ErrandRunner
 from qjs_infra.logs import log
 from qjs_infra.loops import Step
 from qjs_infra.service import Service
@@ -14,9 +15,13 @@ from qjs_qfilestep.batches.expiry import prune_ledger
 from qjs_qfilestep.batches.field_changes import begin_field_batches
 from qjs_qfilestep.batches.foreman import LOOK_SECONDS, Foreman
 from qjs_qfilestep.desk import Desk
-from qjs_qfilestep.errands.runner import ErrandRunner
+from qjs_qfilestep.errands.inquiries import check, evaluate, history
+from qjs_qfilestep.errands.preview import preview
+from qjs_qfilestep.errands.undo import undo
+from qjs_qfilestep.errands.watching import watch
 
 _FIELD_SECONDS = 0.5
+_ERRANDS = (check, evaluate, history, preview, undo, watch)
 
 
 def _patient(step: Step) -> Step:
@@ -41,7 +46,10 @@ async def serve(environment: Environment, slots: int) -> None:
     service = Service("qfilestep", environment, database.engine(check=True))
     await service.reach_database()
     desk = Desk(database, service.engine, service.vault)
-    foreman, errands = Foreman(desk), ErrandRunner(desk)
+    foreman, errands = (
+        Foreman(desk),
+        ErrandRunner(database, service.engine, {one.__name__: partial(one, desk) for one in _ERRANDS}),
+    )
 
     async def fields() -> float | None:
         begun = await begin_field_batches(desk)

@@ -286,6 +286,7 @@ def upgrade() -> None:
     op.create_index(
         "run_ended", "run", ["job_id", "due_at"], postgresql_where=sa.text("status IN ('RAN', 'SUCCESS', 'ERROR')")
     )
+    op.create_index("run_mailing", "run", ["id"], postgresql_where=sa.text("status = 'RAN'"))
     op.create_index("run_occurrence", "run", ["job_id", "due_at", "scheduled"], unique=True)
     op.create_index("run_once", "run", ["job_id", "once"], unique=True, postgresql_where=sa.text("once IS NOT NULL"))
     op.create_index("run_waiting_job", "run", ["job_id", "wait_reason"], postgresql_where=sa.text("status = 'WAITING'"))
@@ -309,6 +310,12 @@ def upgrade() -> None:
         sa.Column("installation", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), nullable=False),
         sa.Column("routines", sa.Text(), nullable=False),
         sa.Column("configuration", postgresql.JSONB(), nullable=False),
+        sa.Column(
+            "machines", postgresql.JSONB(), sa.Computed("configuration -> 'machines'", persisted=True), nullable=True
+        ),
+        sa.Column(
+            "webhooks", postgresql.JSONB(), sa.Computed("configuration -> 'webhooks'", persisted=True), nullable=True
+        ),
         sa.Column("ticked_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("gap_from", sa.DateTime(timezone=True), nullable=True),
         sa.Column("gap_to", sa.DateTime(timezone=True), nullable=True),
@@ -354,6 +361,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("child_id", "parent_id"),
     )
     op.create_index("dependency_parent", "dependency", ["parent_id"])
+    op.create_table(
+        "fallback",
+        sa.Column("parent_id", sa.BigInteger(), nullable=False),
+        sa.Column("child_id", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["child_id"],
+            ["job.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["parent_id"],
+            ["job.id"],
+        ),
+        sa.PrimaryKeyConstraint("parent_id", "child_id"),
+    )
     op.create_table(
         "file_piece",
         sa.Column("file_id", sa.BigInteger(), nullable=False),

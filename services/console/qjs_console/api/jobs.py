@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Query
+from fastapi import APIRouter, Body, Header, Query
 
 from qjs_console.api.access import Anyone, Db, Operator, Turn
 from qjs_console.jobs import find_group, find_job, hold_jobs, list_jobs, release_jobs
@@ -47,9 +47,15 @@ async def current(caller: Anyone, db: Db, name: str, waiting: bool = False) -> R
 
 
 @router.post("/jobs/{name}/runs", status_code=201)
-async def request(caller: Anyone, db: Turn, name: str, asked: Request | None = None) -> Requested:
-    """Ask for a run now. It leaves the job's schedule and hold as they are."""
-    return await request_run(db, caller, await find_job(db, caller, name), asked or Request())
+async def request(
+    caller: Anyone,
+    db: Turn,
+    name: str,
+    asked: Request | None = None,
+    idempotency_key: Annotated[str | None, Header(max_length=200)] = None,
+) -> Requested:
+    """Ask for a run now. It leaves the job's schedule and hold as they are. The same key again gives the same run."""
+    return await request_run(db, caller, await find_job(db, caller, name), asked or Request(), key=idempotency_key)
 
 
 @router.post("/jobs/{name}/hold")

@@ -1,22 +1,21 @@
 """Routes for runs and what was written down about them."""
 
 from typing import Annotated
-from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
 from qjs_console import journal
 from qjs_console.api.access import MOST_ID, Anyone, Db, Id, Limit, MaybeId, Operator, Secrets, Turn, Viewer
+from qjs_console.api.downloads import download
 from qjs_console.people import find_person
 from qjs_console.requests import terminate
 from qjs_console.runs import find_run, jobs_ever_called, list_runs
-from qjs_console.views import Delivery, Done, EventView, FileView, LanMail, RunView
+from qjs_console.views import Done, EventView, FileView, LanMail, RunView
 from qjs_contracts.masking import Masker
 from qjs_contracts.refusal import Forbidden, Unknown
 from qjs_contracts.statuses import Role, Status
 from qjs_infra.database import fetch
-from qjs_infra.files import read_file
 from qjs_infra.output import Place, place_before_end, read_output
 
 router = APIRouter(tags=["runs"])
@@ -76,11 +75,7 @@ async def file(caller: Anyone, db: Db, run_id: Id, file_id: Id) -> StreamingResp
     found = next((one for one in await files(caller, db, run_id) if one.id == file_id), None)
     if found is None:
         raise Unknown("file of that run", str(file_id))
-    headers = {
-        "Content-Length": str(found.size),
-        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(found.name)}",
-    }
-    return StreamingResponse(read_file(db.engine, file_id), media_type="application/octet-stream", headers=headers)
+    return download(db.engine, file_id, found.name, found.size)
 
 
 @router.get("/events")
@@ -96,12 +91,6 @@ async def events(
     """The scheduler's log, oldest first."""
     jobs = None if job is None else await jobs_ever_called(db, caller, job)
     return await journal.list_events(db, jobs=jobs, run=run, audit=audit, after=after, limit=limit)
-
-
-@router.get("/deliveries")
-async def deliveries(caller: Viewer, db: Db, run: MaybeId = None, limit: Limit = 50) -> list[Delivery]:
-    """Each mail to each recipient, with the server's answer."""
-    return await journal.list_deliveries(db, run, limit)
 
 
 @router.get("/inbox")

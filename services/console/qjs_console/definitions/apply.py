@@ -17,7 +17,6 @@ from qjs_console.views import Applied, Change
 from qjs_contracts.configuration import Configuration
 from qjs_contracts.documents import Document
 from qjs_contracts.events import Event
-from qjs_contracts.schedule_words import in_words
 from qjs_infra.database import as_json, execute, fetch_column
 from qjs_infra.reschedule import reschedule_all
 from qjs_infra.state import read_state
@@ -74,7 +73,7 @@ def _summary(plan: Plan, warnings: list[str]) -> Applied:
             kind="job",
             name=one.name,
             change=describe_change(one) + (f", on hold ({one.job.hold})" if one.job.hold and not one.known else ""),
-            schedule=in_words(plan.configuration.timetable(one.job), one.job.run_if_done),
+            schedule=plan.configuration.runs_in_words(one.job),
         )
         for one in plan.jobs
     )

@@ -11,7 +11,7 @@ from typing import Any
 from qjs_console.definitions.present import KnownJob, Present
 from qjs_contracts.configuration import Configuration
 from qjs_contracts.documents import Document
-from qjs_contracts.jobs import Job
+from qjs_contracts.jobs import PARENT_KEYS, Job
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.programs import expand
 from qjs_contracts.refusal import Refused, no_such
@@ -89,11 +89,13 @@ class JobChanges:
 
     def _job_problems(self, change: JobChange) -> Iterator[str]:
         job = change.job
-        for index, parent in enumerate(job.run_if_done):
-            if self.key_of(parent) not in self.names:
-                yield change.at(["run_if_done", index], no_such("job", parent, self.names.values()))
-                return
-        job.run_if_done = list(dict.fromkeys(self.names[self.key_of(parent)] for parent in job.run_if_done))
+        for key in PARENT_KEYS:
+            for index, parent in enumerate(getattr(job, key)):
+                if problem := self._lacks("jobs", parent):
+                    yield change.at([key, index], problem)
+                    return
+            if getattr(job, key):
+                setattr(job, key, list(dict.fromkeys(self.names[self.key_of(parent)] for parent in getattr(job, key))))
         change.definition = definition = job.stored()
 
         parts: list[tuple[Path, Any]] = []
@@ -158,11 +160,15 @@ class JobChanges:
         parents: dict[str, list[str]] = defaultdict(list)
         for child, parent in self.present.parents:
             parents[keys[child]].append(keys[parent])
-        parents |= {key: [name.casefold() for name in change.job.run_if_done] for key, change in self.named.items()}
+        parents |= {
+            key: [name.casefold() for name in change.job.run_if_done + change.job.run_if_failed]
+            for key, change in self.named.items()
+        }
         try:
             TopologicalSorter({key: before for key, before in parents.items() if before}).prepare()
         except CycleError as error:
             cycle = error.args[1][::-1]
             names = [self.names[key] for key in cycle]
             chain = " waits for ".join(names if len(names) <= 12 else [*names[:6], "...", *names[-3:]])
-            yield self.named[next(key for key in cycle if key in self.named)].at(["run_if_done"], f"a cycle: {chain}")
+            change = self.named[next(key for key in cycle if key in self.named)]
+            yield change.at(["run_if_done" if change.job.run_if_done else "run_if_failed"], f"a cycle: {chain}")

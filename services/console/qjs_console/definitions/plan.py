@@ -10,6 +10,7 @@ from qjs_console.secret_store import without_passwords
 from qjs_contracts.configuration import NAMED_SECTIONS, Configuration, Definitions
 from qjs_contracts.connections import MAIL, MAIL_SCHEMES
 from qjs_contracts.documents import Document
+from qjs_contracts.placeholders import placeholders
 from qjs_contracts.refusal import MOST_PROBLEMS, Refused, no_such
 
 
@@ -84,6 +85,9 @@ class Plan:
                     typed: dict[str, str] = {}
                     if section == "connections":
                         entry, typed = without_passwords(name, entry)
+                    if section == "webhooks" and not placeholders(entry.secret, "secret"):
+                        typed = {f"webhook.{name}": entry.secret}
+                        entry = entry.model_copy(update={"secret": f"${{secret:webhook.{name}}}"})
                     new = {key: value for key, value in typed.items() if self.present.secrets.get(key) != value}
                     before = kept[name].stored() if name in kept else None
                     self._note(section[:-1], name, before, entry.stored(), secrets_changed=bool(new))

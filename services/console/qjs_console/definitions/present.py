@@ -71,7 +71,11 @@ async def read_present(db: AsyncConnection, vault: Vault, documents: list[Docume
             WHERE job.deleted_at IS NULL""",
         named=named,
     )
-    links = await fetch(db, "SELECT child_id, parent_id FROM dependency") if with_others else []
+    links = (
+        await fetch(db, "SELECT child_id, parent_id FROM dependency UNION SELECT child_id, parent_id FROM fallback")
+        if with_others
+        else []
+    )
     state = await read_state(db)
     return Present(
         state.now,

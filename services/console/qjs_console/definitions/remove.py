@@ -29,10 +29,16 @@ FROM job JOIN revision ON revision.id = job.revision_id WHERE job.deleted_at IS 
 async def delete_job(db: AsyncConnection, actor: str, job: FoundJob) -> None:
     """Its runs stay in the history."""
     children = await fetch_column(
-        db, "SELECT name FROM dependency JOIN job ON job.id = child_id WHERE parent_id = :job LIMIT 10", job=job.id
+        db,
+        """SELECT name FROM job WHERE id IN (
+               SELECT child_id FROM dependency WHERE parent_id = :job UNION SELECT child_id FROM fallback WHERE parent_id = :job
+           ) LIMIT 10""",
+        job=job.id,
     )
     if children:
-        raise Refused(f"{job.name} is a parent of {listed(children)}. Take it out of their run_if_done first.")
+        raise Refused(
+            f"{job.name} is a parent of {listed(children)}. Take it out of their run_if_done or run_if_failed first."
+        )
     for rule, actions in await fetch(db, "SELECT name, definition -> 'actions' FROM rule"):
         if any(action.get("request_job", {}).get("job", "").casefold() == job.name.casefold() for action in actions):
             raise Refused(f'the rule "{rule}" asks for {job.name}. Change that first.')
@@ -42,7 +48,8 @@ async def delete_job(db: AsyncConnection, actor: str, job: FoundJob) -> None:
     if running := await fetch_value(db, "SELECT run_id FROM lock WHERE name = :name", name=f"job:{job.id}"):
         raise Refused(f"{job.name} is running. Wait for it, or stop it with: qjs terminate {running}")
     await log_event(db, Event.JOB_DELETED, job_id=job.id, actor=actor)
-    await execute(db, "DELETE FROM dependency WHERE child_id = :job", job=job.id)
+    for table in ("dependency", "fallback"):
+        await execute(db, f"DELETE FROM {table} WHERE child_id = :job", job=job.id)
     await execute(
         db, "UPDATE job SET deleted_at = qjs_now(), active = false, next_run = NULL WHERE id = :job", job=job.id
     )

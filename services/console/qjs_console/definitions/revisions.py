@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from qjs_console.definitions.job_changes import JobChange
 from qjs_console.definitions.plan import Plan
 from qjs_contracts.admission import job_lock, parent_key
-from qjs_contracts.jobs import Job
+from qjs_contracts.jobs import PARENT_KEYS, Job
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.statuses import Cause
 from qjs_infra.database import as_json, execute, fetch, fetch_column
@@ -133,22 +133,21 @@ async def _follow_revisions(db: AsyncConnection, job_ids: Sequence[int]) -> None
     await wake(db, *{job_lock(run.job_id) for run in unstarted}, *map(parent_key, job_ids))
 
 
-async def _rename_in_children(db: AsyncConnection, author: str, parents: Sequence[int]) -> list[int]:
+async def _rename_in_children(db: AsyncConnection, author: str, renamed: Sequence[JobChange]) -> list[int]:
+    new_names = {one.known.name.casefold(): one.name for one in renamed if one.known}
     revisions = []
     for child in await fetch(
         db,
-        """SELECT job.id, job.name, revision.definition::text, revision.work,
-                  ARRAY(SELECT parent.name FROM dependency JOIN job parent ON parent.id = parent_id
-                        WHERE child_id = job.id) AS parents
-           FROM job JOIN revision ON revision.id = job.revision_id
-           WHERE job.id IN (SELECT child_id FROM dependency WHERE parent_id = ANY (:parents))""",
-        parents=parents,
+        """SELECT job.id, job.name, revision.definition::text, revision.work FROM job JOIN revision ON revision.id = job.revision_id
+           WHERE job.id IN (SELECT child_id FROM dependency WHERE parent_id = ANY (:parents)
+                            UNION SELECT child_id FROM fallback WHERE parent_id = ANY (:parents))""",
+        parents=[one.known.id for one in renamed if one.known],
     ):
-        job = job_of(child.definition)
-        new_names = iter(set(child.parents) - set(job.run_if_done))
-        names = [name if name in child.parents else next(new_names) for name in job.run_if_done]
-        if names != job.run_if_done:
-            job = job.model_copy(update={"run_if_done": names})
+        before = job_of(child.definition)
+        job = before.model_copy(
+            update={key: [new_names.get(name.casefold(), name) for name in getattr(before, key)] for key in PARENT_KEYS}
+        )
+        if job.stored() != before.stored():
             revisions.append(_revision(child.id, child.name, job, job.stored(), child.work, "a parent was renamed"))
     await execute(db, _REVISE, jobs=as_json(revisions), author=author)
     return [revision["id"] for revision in revisions]
@@ -185,7 +184,17 @@ async def write_jobs(db: AsyncConnection, plan: Plan, author: str) -> None:
     ]
     revised = [one.known.id for one in plan.jobs if one.known]
     await execute(db, _LINK, links=as_json(links), children=revised)
-    if renamed := [one.known.id for one in plan.jobs if one.known and one.known.name != one.name]:
+    fallbacks = [
+        [ids[one.name.casefold()], ids[parent.casefold()]] for one in plan.jobs for parent in one.job.run_if_failed
+    ]
+    await execute(db, "DELETE FROM fallback WHERE child_id = ANY (:children)", children=revised)
+    await execute(
+        db,
+        """INSERT INTO fallback (child_id, parent_id)
+           SELECT (link -> 0)::bigint, (link -> 1)::bigint FROM jsonb_array_elements(:links) link""",
+        links=as_json(fallbacks),
+    )
+    if renamed := [one for one in plan.jobs if one.known and one.known.name != one.name]:
         revised += await _rename_in_children(db, author, renamed)
     await _follow_revisions(db, revised)
     await fetch_column(db, "SELECT pg_notify('qjs_relay', '')")

@@ -51,8 +51,9 @@ def _of_job(plan: Plan, change: JobChange) -> Found:
 
 
 def _of_document(plan: Plan, document: Document) -> Found:
-    for name, connection in document.definitions.connections.items():
-        yield from _secrets(plan, ["connections", name], connection.stored())
+    for section in ("connections", "webhooks"):
+        for name, entry in getattr(document.definitions, section).items():
+            yield from _secrets(plan, [section, name], entry.stored())
     had = {definition["trigger"] for _, definition in plan.present.rules.values() if definition.get("active", True)}
     for name, rule in document.definitions.rules.items():
         if rule.active and watched_field(rule.trigger) and rule.trigger not in had:

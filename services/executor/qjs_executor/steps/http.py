@@ -1,7 +1,6 @@
 """The `http` step."""
 
 import mimetypes
-import ssl
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from qjs_contracts.placeholders import fill
 from qjs_contracts.refusal import Refused
 from qjs_executor.folders import matches
 from qjs_executor.site import Site
+from qjs_infra.trust import trusting
 
 _SHOWN_BYTES = 2000
 
@@ -54,9 +54,7 @@ def run(request: dict[str, Any], site: Site) -> None:
     url = _url(request.get("url", ""), connection.get("url"), site)
     headers = {name.lower(): site.fill(value) for name, value in request.get("headers", {}).items()}
     headers.setdefault("idempotency-key", f"qjs-{site.work}-{site.step}")
-    context = ssl.create_default_context()
-    if "ca_file" in connection:
-        context.load_verify_locations(connection["ca_file"])
+    context = trusting(connection.get("ca_file"))
     options: dict[str, Any] = (
         {"auth": (connection["user"], connection["password"])} if connection.get("password") else {}
     )

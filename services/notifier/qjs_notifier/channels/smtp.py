@@ -1,111 +1,133 @@
 """SMTP, over one connection for as long as there is mail to send."""
 
 import asyncio
-import ipaddress
+import socket
 import ssl
-from collections.abc import Mapping
-from email.message import EmailMessage
-from email.utils import format_datetime
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any
 
 import aiosmtplib
 
-from qjs_contracts.connections import Connection
-from qjs_contracts.recipients import address_of
+from qjs_contracts.connections import is_loopback
 from qjs_contracts.refusal import Refused
-from qjs_infra.database import Record
+from qjs_infra.oauth import forget_token
+from qjs_infra.trust import trusting
+from qjs_notifier.channels.answers import Declined, Unreachable
+from qjs_notifier.channels.message import envelope_address
 
-PATIENCE_SECONDS = 60
-
-
-class Unreachable(Exception):
-    """No mail can go just now, to anyone."""
-
-
-class Declined(Exception):
-    """The server would not take this mail."""
-
-    def __init__(self, answer: str, *, for_good: bool) -> None:
-        super().__init__(answer)
-        self.for_good = for_good
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _message(delivery: Record, sender: str) -> EmailMessage:
-    message = EmailMessage()
-    message["From"], message["To"], message["Subject"] = sender, delivery.recipient, delivery.subject
-    message["Date"] = format_datetime(delivery.made_at)
-    # The same on every try, so that a mail sent twice is known to be one.
-    message["Message-ID"] = f"<{delivery.uid}@{address_of(sender).rpartition('@')[2]}>"
-    message["Auto-Submitted"] = "auto-generated"
-    message.set_content(delivery.body, cte="quoted-printable")
-    return message
+_PATIENCE_SECONDS = 30
+_SLOWEST_BYTES_A_SECOND = 50_000
 
 
 class MailServer:
-    def __init__(self, connection: Connection | None, secrets: Mapping[str, str]) -> None:
-        self._connection, self._secrets = connection, secrets
-        self._client: aiosmtplib.SMTP | None = None
+    """`connection` is as `Connection.resolved` gives it. `stages` lists what has been begun, the last being in hand."""
 
-    async def _connect(self, connection: Connection) -> aiosmtplib.SMTP:
-        address = connection.address(self._secrets)
-        host, implicit = address.hostname or "", address.scheme == "smtps"
-        user, password = connection.credentials(self._secrets)
-        context = ssl.create_default_context()
-        if connection.ca_file:
-            context.load_verify_locations(connection.ca_file)
-        # Left to itself, the client would go on in the clear with a server that offers no STARTTLS.
-        start_tls = False if implicit or connection.tls == "off" else None if _is_loopback(host) else True
+    def __init__(self, connection: Mapping[str, Any], token: Callable[[], Awaitable[str]]) -> None:
+        self._connection, self._token = connection, token
+        self._client: aiosmtplib.SMTP | None = None
+        self.stages: list[str] = []
+
+    async def _connect(self) -> aiosmtplib.SMTP:
+        given, self.stages = self._connection, ["certificate authorities"]
+        implicit, signs_in = given["scheme"] == "smtps", bool(given["password"] or "oauth" in given)
+        port = given["port"] or (465 if implicit else 587 if signs_in else 25)
+        context = None
+
+        def tls() -> ssl.SSLContext:
+            nonlocal context
+            return (context := context or trusting(given.get("ca_file")))
+
+        if implicit or "ca_file" in given:
+            tls()
+        self.stages = ["name lookup"]
+        await asyncio.get_running_loop().getaddrinfo(given["host"], port)
+        self.stages.append("connection")
         client = self._client = aiosmtplib.SMTP(
-            hostname=host,
-            port=address.port or (465 if implicit else 587 if password else 25),
-            username=(user or address_of(connection.from_ or "")) if password else None,
-            password=password or None,
+            hostname=given["host"],
+            port=port,
+            local_hostname=socket.gethostname(),
             use_tls=implicit,
-            start_tls=start_tls,
+            start_tls=False,
             tls_context=context,
-            timeout=30,
+            timeout=_PATIENCE_SECONDS,
         )
         await client.connect()
+        self.stages.append("greeting")
+        try:
+            await client.ehlo()
+        except aiosmtplib.SMTPHeloError:
+            await client.helo()
+        if (
+            not implicit
+            and given.get("tls") != "off"
+            and (client.supports_extension("starttls") or not is_loopback(given["host"]))
+        ):
+            self.stages.append("TLS")
+            await client.starttls(tls_context=tls())
+            await client.ehlo()
+        user = given["user"] or envelope_address(given["from"])
+        if "oauth" in given:
+            self.stages.append("OAuth token")
+            token = await self._token()
+            self.stages.append("sign-in")
+            await client.auth_xoauth2(user, token)
+        elif signs_in:
+            self.stages.append("sign-in")
+            await client.login(user, given["password"])
         return client
 
-    async def send(self, delivery: Record) -> str:
-        """Returns the server's answer."""
-        if self._connection is None or not self._connection.from_:
-            raise Unreachable('no connection is called "mail"')
-        try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                client = self._client if self._client and self._client.is_connected else None
-                client = client or await self._connect(self._connection)
-                try:
-                    _, answer = await client.send_message(_message(delivery, self._connection.from_))
-                except (ValueError, aiosmtplib.SMTPNotSupported) as error:
-                    raise Declined(str(error), for_good=True) from None
-        except aiosmtplib.SMTPRecipientsRefused as refusal:
-            first = refusal.recipients[0]
-            raise Declined(f"{first.code} {first.message}", for_good=first.code >= 500) from None
-        except aiosmtplib.SMTPDataError as refusal:
-            raise Declined(f"{refusal.code} {refusal.message}", for_good=refusal.code >= 500) from None
-        except (aiosmtplib.SMTPException, OSError, Refused) as error:
-            self._drop()
-            raise Unreachable(str(error) or "the mail server did not answer in time") from None
-        return answer
+    async def open(self) -> float:
+        """Returns the size of the largest mail that the server says it takes."""
+        if not (self._client and self._client.is_connected):
+            try:
+                self._client = await self._connect()
+            except (aiosmtplib.SMTPException, OSError, Refused) as error:
+                raise self._unreachable(error) from None
+        announced = self._client.esmtp_extensions.get("size", "")
+        return int(announced) if announced.isdecimal() and int(announced) else float("inf")
 
-    def _drop(self) -> None:
+    async def send(
+        self, sender: str, recipient: str, message: bytes, before_the_end: Awaitable[Any] | None = None
+    ) -> str:
+        """After `open`. Returns the server's answer. The mail's last line waits for `before_the_end`."""
+        client, opened = self._client, len(self.stages)
+        assert client
+        try:
+            self.stages.append("sender")
+            await client.mail(envelope_address(sender))
+            self.stages.append("recipient")
+            await client.rcpt(envelope_address(recipient))
+            self.stages.append("message")
+            if before_the_end:
+                await before_the_end
+            answer = await client.data(message, timeout=_PATIENCE_SECONDS + len(message) / _SLOWEST_BYTES_A_SECOND)
+        except aiosmtplib.SMTPResponseException as refusal:
+            # A server that is closing, wants a sign-in, or turns down our own address will say so of every mail.
+            if refusal.code in (421, 530) or (self.stages[-1] == "sender" and sender == self._connection["from"]):
+                raise self._unreachable(refusal) from None
+            stage, self.stages = self.stages[-1], self.stages[:opened]
+            try:
+                await client.rset()
+            except (aiosmtplib.SMTPException, OSError):
+                client.close()
+            raise Declined(f"{refusal.code} {refusal.message}", for_good=refusal.code >= 500, stage=stage) from None
+        except (aiosmtplib.SMTPException, OSError) as error:
+            raise self._unreachable(error) from None
+        del self.stages[opened:]
+        return answer.message
+
+    def _unreachable(self, error: BaseException) -> Unreachable:
         if self._client:
             self._client.close()
-        self._client = None
+        stage = "TLS" if "[SSL" in str(error) else self.stages[-1]
+        if stage == "sign-in" and "oauth" in self._connection:
+            forget_token(self._connection)
+        said = f"{error.code} {error.message}" if isinstance(error, aiosmtplib.SMTPResponseException) else str(error)
+        return Unreachable(f"{stage}: {said or 'the server did not answer in time'}", stage=stage)
 
     async def close(self) -> None:
-        try:
-            if self._client and self._client.is_connected:
+        if self._client:
+            with suppress(aiosmtplib.SMTPException, OSError):
                 await self._client.quit(timeout=2)
-        except (aiosmtplib.SMTPException, OSError):
-            pass
-        finally:
-            self._drop()
+            self._client.close()

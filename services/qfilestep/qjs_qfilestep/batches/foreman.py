@@ -17,11 +17,12 @@ from qjs_qfilestep.batches.chunks import ChunkWorker
 from qjs_qfilestep.batches.closing import close_batch, end_batch
 from qjs_qfilestep.batches.opening import open_batch
 from qjs_qfilestep.batches.records import batches_under_way, read_frozen, tally, update_batch
-from qjs_qfilestep.desk import BATCHES, Desk
+from qjs_qfilestep.desk import Desk
 from qjs_qfilestep.firm import Firm
 from qjs_qfilestep.rules.rulebook import Frozen, Rulebook, load_rulebook
 
 LOOK_SECONDS = 0.25
+_LOCK = 7171011
 _TRUSTED_SECONDS = 2  # for so long after a look at its run, a batch's chunks may be taken
 _OPENING_PATIENCE = 60
 _HOPELESS_FAILURES = 1000
@@ -98,7 +99,7 @@ class Foreman:
         try:
             if batch.status == BatchStatus.APPLYING and batch.wanted and await self._goes_on(batch, own):
                 return
-            async with self._desk.exclusively(BATCHES, batch.id) as alone:
+            async with self._desk.database.exclusively(_LOCK, batch.id) as alone:
                 if alone:
                     await self._advance(batch, own)
         except Exception as error:

@@ -11,7 +11,8 @@ from pydantic_core import from_json, to_json
 from sqlalchemy.dialects.postgresql import JSONB, distinct_on
 
 from qjs_contracts.events import Event
-from qjs_infra.database import fetch_value, is_contention
+from qjs_infra.database import describe, fetch_value, is_contention, is_outage
+from qjs_infra.errands import TryLater
 from qjs_infra.transitions import log_event
 from qjs_qfilestep.batches.records import read_frozen
 from qjs_qfilestep.catalog import Catalog, FirmTable, Locator, Sql, from_text, image_of, read_catalog
@@ -156,6 +157,13 @@ class _Undoing:
 
 
 async def undo(desk: Desk, request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return await _undo(desk, request)
+    except Exception as error:
+        raise TryLater(describe(error)) if is_outage(error) else error from None
+
+
+async def _undo(desk: Desk, request: dict[str, Any]) -> dict[str, Any]:
     """Chunk by chunk, each in a transaction, so an undo that is cut short goes on where it was."""
     async with desk.engine.connect() as db:
         frozen = await read_frozen(db, request["batch"])
