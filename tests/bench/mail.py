@@ -21,14 +21,18 @@ _TEXT = "A generated line of a report.\n" * 20
 
 
 class _Counting(Mailbox):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.arrivals = []
+
     async def handle_DATA(self, server, session, envelope):
-        self.messages.append((time.monotonic(), *envelope.rcpt_tos))
+        self.arrivals.append((time.monotonic(), *envelope.rcpt_tos))
         return "250 Taken"
 
     def rate(self):
-        until(lambda: len(self.messages) >= MAILS, 300, 0.25)
-        assert sorted(recipient for _, recipient in self.messages) == sorted(_RECIPIENTS)
-        return {"mails/s": (MAILS - 1) / (self.messages[-1][0] - self.messages[0][0])}
+        until(lambda: len(self.arrivals) >= MAILS, 300, 0.25)
+        assert sorted(recipient for _, recipient in self.arrivals) == sorted(_RECIPIENTS)
+        return {"mails/s": (MAILS - 1) / (self.arrivals[-1][0] - self.arrivals[0][0])}
 
 
 def _connection_each(port, ca_file):
@@ -37,7 +41,7 @@ def _connection_each(port, ca_file):
         message = EmailMessage()
         message["From"], message["To"], message["Subject"] = "scheduler@example.com", recipient, "Report"
         message.set_content(_TEXT)
-        with smtplib.SMTP("127.0.0.1", port, local_hostname="bench") as client:
+        with smtplib.SMTP("127.0.0.1", port, local_hostname="bench", timeout=20) as client:
             if context:
                 client.starttls(context=context)
             client.send_message(message)
@@ -48,6 +52,7 @@ def script(options, ca_file):
         sender = multiprocessing.get_context("spawn").Process(target=_connection_each, args=(mailbox.port, ca_file))
         sender.start()
         sender.join()
+        assert sender.exitcode == 0
         return mailbox.rate()
 
 

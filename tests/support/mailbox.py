@@ -18,7 +18,9 @@ class Mailbox:
         return {"mail": {"url": f"{scheme}://127.0.0.1:{self.port}", "from": "scheduler@example.com", **more}}
 
     def start(self):
-        self._controller = Controller(self, hostname="127.0.0.1", port=self.port, ready_timeout=30, **self._options)
+        self._controller = Controller(
+            self, hostname="127.0.0.1", port=self.port, ready_timeout=30, server_hostname="mailbox", **self._options
+        )
         self._controller.start()
         return self
 
