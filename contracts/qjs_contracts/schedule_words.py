@@ -2,11 +2,12 @@
 
 import calendar
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, datetime, timedelta
 
 from qjs_contracts.cron import cron_in_words
 from qjs_contracts.durations import duration_in_words
 from qjs_contracts.fields import WEEKDAYS, format_time
+from qjs_contracts.schedules import MONTHS, Repeat
 from qjs_contracts.timetable import Series, Timetable
 from qjs_contracts.wall_clock import instant_of, spoken
 
@@ -28,6 +29,9 @@ def _weekday(short: str) -> str:
 
 def _day_of_month(day: int | str) -> str:
     if isinstance(day, str):
+        ordinal, _, weekday = day.partition("-")
+        if weekday in WEEKDAYS:
+            return f"the {ordinal} {_weekday(weekday)}"
         return f"the {day.replace('-', ' ')}" if "-" in day else f"the {day} day"
     return f"day {day}" + (" (the last day in a shorter month)" if day > 28 else "")
 
@@ -37,6 +41,19 @@ def _day_of_year(text: str) -> str:
     return f"{day.day} {day:%B}" + (" (the 28th outside leap years)" if text == "02-29" else "")
 
 
+def _every(interval: timedelta) -> str:
+    length = duration_in_words(interval)
+    return f"every {length.removeprefix('1 ') if length.count(' ') == 1 else length}"
+
+
+def _again(repeat: Repeat) -> str:
+    return f"then {_every(repeat.every)}" + (f" for {duration_in_words(repeat.for_)}" if repeat.for_ else "")
+
+
+def _boundary(boundary: date, series: Series) -> str:
+    return spoken(instant_of(boundary, series.zone), series.zone) if isinstance(boundary, datetime) else str(boundary)
+
+
 def _when(series: Series) -> str:
     schedule = series.schedule
     if schedule.startup:
@@ -44,18 +61,19 @@ def _when(series: Series) -> str:
     if schedule.at:
         return f"once, at {spoken(instant_of(schedule.at, series.zone), series.zone)}"
     if schedule.every:
-        length = duration_in_words(schedule.every)
-        return f"every {length.removeprefix('1 ') if length.count(' ') == 1 else length}"
+        return _every(schedule.every)
     if schedule.cron:
         return f"{cron_in_words(schedule.cron)} ({series.zone.key})"
     if schedule.weekly:
-        days = f"every {listed(map(_weekday, schedule.weekly))}"
+        weeks = f"{schedule.interval} weeks on " if schedule.interval > 1 else ""
+        days = f"every {weeks}{listed(map(_weekday, schedule.weekly))}"
     elif schedule.monthly:
-        days = f"every month on {listed(map(_day_of_month, schedule.monthly))}"
+        months = [calendar.month_name[MONTHS.index(month) + 1] for month in schedule.months] or ["month"]
+        days = f"every {listed(months)} on {listed(map(_day_of_month, schedule.monthly))}"
     elif schedule.yearly:
         days = f"every year on {listed(map(_day_of_year, schedule.yearly))}"
     else:
-        days = "every day"
+        days = _every(timedelta(days=schedule.interval))
     return f"{days} at {listed(map(format_time, sorted(schedule.daily or schedule.time)))} ({series.zone.key})"
 
 
@@ -63,10 +81,11 @@ def _series_in_words(series: Series) -> str:
     excluded = [f"{_weekday(day)}s" if day in WEEKDAYS else day for day in series.schedule.except_]
     parts = [
         _when(series),
+        _again(series.schedule.repeat) if series.schedule.repeat else None,
         _DAYS_OFF.get(series.schedule.on_days_off),
         f"except {listed(excluded)}" if excluded else None,
-        f"from {series.not_before}" if series.not_before else None,
-        f"until {series.expires}" if series.expires else None,
+        f"from {_boundary(series.not_before, series)}" if series.not_before else None,
+        f"until {_boundary(series.expires, series)}" if series.expires else None,
     ]
     return ", ".join(filter(None, parts))
 

@@ -1,13 +1,23 @@
 """The forms that a schedule takes."""
 
-from datetime import date, timedelta
+import calendar
+from datetime import date, datetime, time, timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+    model_validator,
+)
 
 from qjs_contracts.cron import check_cron
 from qjs_contracts.fields import (
-    Day,
+    TEXT,
+    WEEKDAYS,
     Duration,
     Many,
     Moment,
@@ -18,13 +28,17 @@ from qjs_contracts.fields import (
     Weekday,
     Zone,
     parse_day,
+    parse_moment,
     parse_weekday,
     problem_at,
 )
 
 FORMS = ("daily", "weekly", "monthly", "yearly", "every", "cron", "at", "startup")
 NAMED_DAYS = ("first", "last", "first-working-day", "last-working-day")
+ORDINALS = ("first", "second", "third", "fourth", "last")
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 HOLIDAYS = "holidays"
+_NTH_WEEKDAYS = [f"{ordinal}-{weekday}" for ordinal in ORDINALS for weekday in WEEKDAYS]
 _DAY_EXAMPLES = {"weekly": "tue", "monthly": "15", "yearly": '"01-31"'}
 
 
@@ -34,7 +48,30 @@ def _day_of_month(given: Any) -> int | str:
         return word
     if word.isdecimal() and 1 <= int(word) <= 31:
         return int(word)
-    raise ValueError(f'"{given}" is not a day of the month. Use 1 to 31, or {", ".join(NAMED_DAYS)}')
+    ordinal, _, weekday = word.partition("-")
+    if ordinal in ORDINALS and weekday[:3] in WEEKDAYS:
+        return f"{ordinal}-{parse_weekday(weekday)}"
+    raise ValueError(
+        f'"{given}" is not a day of the month. Use 1 to 31, or {", ".join(NAMED_DAYS)}, or the like of second-tue'
+    )
+
+
+def parse_month(given: Any) -> str:
+    word = str(given).strip().lower()
+    for number, short in enumerate(MONTHS, 1):
+        if word.lstrip("0") == str(number) or (
+            word[:3] == short and calendar.month_name[number].lower().startswith(word)
+        ):
+            return short
+    raise ValueError(f'"{given}" is not a month. Use jan to dec, or 1 to 12')
+
+
+def _boundary(given: Any) -> date:
+    return parse_moment(given) if ":" in str(given) else parse_day(given)
+
+
+def _as_moment(boundary: date, time_of_day: time) -> datetime:
+    return boundary if isinstance(boundary, datetime) else datetime.combine(boundary, time_of_day)
 
 
 def _day_of_year(given: str) -> str:
@@ -54,8 +91,12 @@ def _excluded(given: str) -> str:
 DayOfMonth = Annotated[
     int | str,
     BeforeValidator(_day_of_month),
-    WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1, "maximum": 31}, {"enum": list(NAMED_DAYS)}]}),
+    WithJsonSchema(
+        {"anyOf": [{"type": "integer", "minimum": 1, "maximum": 31}, {"enum": [*NAMED_DAYS, *_NTH_WEEKDAYS]}]}
+    ),
 ]
+Boundary = Annotated[date, PlainValidator(_boundary), PlainSerializer(lambda boundary: boundary.isoformat()), TEXT]
+"""A whole day or, as a datetime, one instant."""
 
 
 class Bounded(Strict):
@@ -63,13 +104,32 @@ class Bounded(Strict):
 
     zone: Zone | None = Field(None, description="The time zone, such as America/New_York.")
     calendar: Name | None = Field(None, description="Which of `calendars` gives holidays and working days.")
-    not_before: Day | None = Field(None, description="The first day on which the schedule applies.")
-    expires: Day | None = Field(None, description="The last day on which the schedule applies.")
+    not_before: Boundary | None = Field(None, description="The first day, or date and time, at which it applies.")
+    expires: Boundary | None = Field(None, description="The last day, or date and time, at which it applies.")
 
     @model_validator(mode="after")
     def _begins_before_it_ends(self) -> Self:
-        if self.not_before and self.expires and self.expires < self.not_before:
-            raise problem_at("expires", f"{self.expires} is earlier than not_before, {self.not_before}")
+        if self.not_before and self.expires:
+            first, last = _as_moment(self.not_before, time.min), _as_moment(self.expires, time.max)
+            if not (first.tzinfo and last.tzinfo):
+                first, last = first.replace(tzinfo=None), last.replace(tzinfo=None)
+            if last < first:
+                raise problem_at("expires", f"{self.expires} is earlier than not_before, {self.not_before}")
+        return self
+
+
+class Repeat(Strict):
+    """Further times after each time of a schedule. They begin anew at its next time."""
+
+    every: Duration = Field(description="The time between them.")
+    for_: Duration | None = Field(None, alias="for", description="For how long. A time at its very end counts.")
+
+    @model_validator(mode="after")
+    def _repeats(self) -> Self:
+        if self.every < timedelta(seconds=1):
+            raise problem_at("every", "the shortest interval is 1s")
+        if self.for_ is not None and self.for_ < self.every:
+            raise problem_at("for", "this is shorter than `every`, so nothing would be repeated")
         return self
 
 
@@ -85,6 +145,11 @@ class Schedule(Bounded):
     cron: Annotated[str, AfterValidator(check_cron)] | None = Field(None, description="A cron expression.")
     at: Moment | None = Field(None, description="Once, at this date and time.")
     startup: bool = Field(False, description="Whenever the job's machine comes online.")
+    interval: int = Field(1, ge=1, le=365, description="With daily or weekly: every nth day or week from `not_before`.")
+    months: Many[Annotated[str, BeforeValidator(parse_month)]] = Field(
+        [], description="With monthly: only these months."
+    )
+    repeat: Repeat | None = Field(None, description="Runs again after each of its times, as in {every: 15m, for: 8h}.")
     except_: Many[Annotated[str, AfterValidator(_excluded)]] = Field(
         [], alias="except", description="Weekdays, dates or `holidays` on which it does not run."
     )
@@ -116,4 +181,12 @@ class Schedule(Bounded):
             raise problem_at("every", "the shortest interval is 1s")
         if self.on_days_off in ("before", "after") and form not in _DAY_EXAMPLES:
             raise problem_at("on_days_off", f"only a weekly, monthly or yearly day can move; use skip with {form}")
+        if self.interval > 1 and form not in ("daily", "weekly"):
+            raise problem_at("interval", f"interval goes with daily or weekly, not with {form}")
+        if self.interval > 1 and not self.not_before:
+            raise problem_at("interval", "interval is counted from not_before, so this schedule needs one")
+        if self.months and form != "monthly":
+            raise problem_at("months", f"months goes with monthly, not with {form}")
+        if self.repeat and form in ("every", "at", "startup"):
+            raise problem_at("repeat", f"repeat cannot go with {form}. Use every, with not_before and expires")
         return self

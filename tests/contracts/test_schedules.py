@@ -121,6 +121,22 @@ def test_day_31_in_cron_passes_over_short_months():
         ({"at": "2027-03-01T02:00"}, "2027-01-01T00:00", ["2027-03-01"]),
         ({"startup": True}, "2027-01-01T00:00", []),
         (
+            {"daily": "06:00", "interval": 3, "not_before": "2027-02-27"},
+            "2027-03-01T00:00",
+            ["2027-03-02", "2027-03-05"],
+        ),
+        (
+            {"weekly": ["sun", "mon"], "time": "06:00", "interval": 2, "not_before": "2027-03-03"},
+            "2027-01-01T00:00",
+            ["2027-03-14", "2027-03-15"],
+        ),
+        ({"monthly": "second Tuesday", "time": "06:00"}, "2027-03-01T00:00", ["2027-03-09", "2027-04-13"]),
+        (
+            {"monthly": "last-fri", "months": ["Feb", 12], "time": "06:00"},
+            "2027-03-01T00:00",
+            ["2027-12-31", "2028-02-25"],
+        ),
+        (
             [{"weekly": "wed", "time": "06:00"}, {"cron": "0 6 * * 1,3"}],
             "2027-03-02T00:00",
             ["2027-03-03", "2027-03-08"],
@@ -134,6 +150,68 @@ def test_each_form_falls_on_its_days(schedule, after, expected):
 def test_a_job_runs_from_its_not_before_date_through_its_expiry_date():
     found = days({"daily": "23:30"}, "2027-01-01T00:00", 9, not_before="2027-03-01", expires="2027-03-02")
     assert found == ["2027-03-01", "2027-03-02"]
+
+
+def test_a_boundary_with_a_time_of_day_is_included_and_the_narrower_of_two_counts():
+    schedule = {"daily": ["06:00", "18:00"], "not_before": "2027-03-01T18:00", "expires": "2027-03-09"}
+    found = times(schedule, "2027-01-01T00:00", 9, not_before="2027-03-01", expires="2027-03-02T11:00Z")
+    assert found == ["2027-03-01 18:00-05:00", "2027-03-02 06:00-05:00"]
+
+
+def test_a_later_start_of_the_job_does_not_shift_an_interval():
+    schedule = {"daily": "06:00", "interval": 2, "not_before": "2027-03-01"}
+    assert days(schedule, "2027-01-01T00:00", 1, not_before="2027-03-02") == ["2027-03-03"]
+
+
+@pytest.mark.parametrize(("every", "second"), [("1d", "2027-03-14 22:10-04:00"), ("23h", "2027-03-14 22:10-04:00")])
+def test_whole_days_keep_their_time_of_day_and_other_intervals_count_elapsed_time(every, second):
+    found = times({"every": every, "not_before": "2027-03-13T22:10"}, "2027-01-01T00:00", 2)
+    assert found == ["2027-03-13 22:10-05:00", second]
+
+
+def test_a_start_up_counts_only_between_the_boundaries():
+    table = timetable({"startup": True, "not_before": "2027-03-01T12:00Z", "expires": "2027-03-01T13:00Z"})
+    assert [hour for hour in range(24) if table.runs_at_startup(datetime(2027, 3, 1, hour, tzinfo=UTC))] == [12, 13]
+
+
+@given(
+    st.sampled_from([{"daily": ["01:30", "09:00"]}, {"weekly": "sat", "time": "22:00"}, {"cron": "0 8 1,9 * *"}]),
+    st.sampled_from([50, 60, 420, 1440]),
+    st.sampled_from([None, 1, 4, 30]),
+    st.integers(0, 20 * 1440),
+)
+def test_a_repetition_lasts_through_its_length_or_until_the_next_time(schedule, minutes, count, wait):
+    schedule = schedule | {"not_before": "2027-10-28", "expires": "2027-11-15T10:00Z"}
+    starts = list(timetable(schedule).times_after(datetime(2027, 1, 1, tzinfo=UTC)))
+    ends = [*starts[1:], datetime(2027, 11, 15, 10, tzinfo=UTC)]
+    expected = {
+        due
+        for start, end in zip(starts, ends, strict=True)
+        for step in range((count or 600) + 1)
+        if (due := start + timedelta(minutes=minutes * step)) <= end
+    }
+    after = datetime(2027, 10, 27, tzinfo=UTC) + timedelta(minutes=wait)
+    table = timetable(schedule | {"repeat": {"every": f"{minutes}m", "for": count and f"{minutes * count}m"}})
+    assert list(islice(table.times_after(after), 40)) == sorted(due for due in expected if due > after)[:40]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "cause"),
+    [
+        ({"daily": "06:00", "interval": 2}, "counted from not_before"),
+        ({"cron": "@daily", "interval": 2, "not_before": "2027-01-01"}, "goes with daily or weekly"),
+        ({"daily": "06:00", "months": "jan"}, "goes with monthly"),
+        ({"monthly": 1, "time": "06:00", "months": "13"}, "not a month"),
+        ({"monthly": "fifth-mon", "time": "06:00"}, "not a day of the month"),
+        ({"every": "1h", "repeat": {"every": "1m"}}, "cannot go with every"),
+        ({"daily": "06:00", "repeat": {"every": "0s"}}, "shortest interval"),
+        ({"daily": "06:00", "repeat": {"every": "1h", "for": "5m"}}, "nothing would be repeated"),
+        ({"daily": "06:00", "not_before": "2027-03-01T09:00", "expires": "2027-03-01T08:00"}, "earlier than"),
+    ],
+)
+def test_keys_that_make_no_sense_together_are_refused(schedule, cause):
+    with pytest.raises(ValueError, match=cause):
+        timetable(schedule)
 
 
 def test_a_single_time_keeps_its_fraction_of_a_second():
@@ -168,6 +246,20 @@ def test_the_latest_time_found_by_halving_is_the_one_found_by_walking(schedule, 
         ({"every": "90m", "expires": "2027-06-30"}, "every 1 hour 30 minutes, until 2027-06-30"),
         ({"cron": "0 7 * * 1"}, "at 07:00 on Monday (America/New_York)"),
         ({"yearly": "1-31", "time": "06:00"}, "every year on 31 January at 06:00 (America/New_York)"),
+        (
+            {
+                "weekly": "mon",
+                "time": "08:00",
+                "interval": 2,
+                "not_before": "2027-03-01T08:00",
+                "repeat": {"every": "1h", "for": "9h"},
+            },
+            "every 2 weeks on Monday at 08:00 (America/New_York), then every hour for 9 hours, from 2027-03-01 08:00:00 EST",
+        ),
+        (
+            {"monthly": "third-wed", "months": ["jan", "jul"], "time": "06:00"},
+            "every January and July on the third Wednesday at 06:00 (America/New_York)",
+        ),
         ([], "on request"),
     ],
 )
