@@ -1,0 +1,1 @@
+"""Turning the jobs of other schedulers into definitions."""
