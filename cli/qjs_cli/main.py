@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from qjs_cli.commands import access, accounts, control, definitions, jobs, journal, runs, system
+from qjs_cli.commands import access, accounts, control, definitions, jobs, journal, moving_in, runs, system
 from qjs_cli.console_client import Unavailable
 from qjs_cli.printing import tell
 from qjs_contracts.refusal import Refused
@@ -18,6 +18,7 @@ for name in ("secret", "user", "token"):
 
 
 app.add_typer(accounts.batch, name="batch")
+app.add_typer(moving_in.commands, name="import")
 
 
 def _print_version(wanted: bool) -> None:

@@ -117,14 +117,13 @@ class Configuration(Strict):
     def timetable(self, job: Job) -> Timetable:
         return Timetable(
             [
-                Series(
+                Series.of(
                     schedule,
+                    job,
                     ZoneInfo(schedule.zone or job.zone or self.settings.zone),
                     self.calendars[calendar]
                     if (calendar := schedule.calendar or job.calendar or self.settings.calendar)
                     else _WEEKDAYS_ONLY,
-                    max(filter(None, (schedule.not_before, job.not_before)), default=None),
-                    min(filter(None, (schedule.expires, job.expires)), default=None),
                 )
                 for schedule in job.schedule
             ]

@@ -2,7 +2,7 @@
 
 import argparse
 
-from tests.bench import accounts, mail, scheduling
+from tests.bench import accounts, mail, moving_in, scheduling
 from tests.support.servers import embedded
 
 BENCHMARKS = {
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "mail": mail.compare_mail,
     "accounts": accounts.compare_fan_out,
     "accounts-large": accounts.compare_large_fan_out,
+    "moving-in": moving_in.measure_moving_in,
 }
 
 if __name__ == "__main__":

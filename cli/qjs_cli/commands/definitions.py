@@ -15,19 +15,19 @@ commands = typer.Typer()
 _MOST_BYTES = 64 * 1024 * 1024
 
 
-def _read(path: Path) -> dict[str, str]:
+def read_file(path: Path, encoding: str | None = None) -> dict[str, str]:
     name = "stdin" if str(path) == "-" else str(path).encode(errors="replace").decode()
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
             data = file.read(_MOST_BYTES + 1)
         if len(data) > _MOST_BYTES:
             raise Refused(f"{name}: it is larger than 64 MB. Apply it in parts.")
-        return {"name": name, "text": data.decode(json.detect_encoding(data))}
+        return {"name": name, "text": data.decode(encoding or json.detect_encoding(data))}
     except OSError as error:
         raise Refused(f"{name}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
-        raise Refused(f"{name}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
+        raise Refused(f"{name}:{line}: this is not {encoding or 'UTF-8'}. Save the file as UTF-8.") from None
 
 
 @commands.command()
@@ -41,7 +41,9 @@ def apply(
     for given in files:
         inside = sorted(path for path in given.glob("*") if path.suffix.lower() in (".yaml", ".yml", ".json"))
         paths += inside or [given]
-    applied = post("definitions", body={"files": [_read(path) for path in dict.fromkeys(paths)], "dry_run": dry_run})
+    applied = post(
+        "definitions", body={"files": [read_file(path) for path in dict.fromkeys(paths)], "dry_run": dry_run}
+    )
     tell(*(f"warning: {warning}" for warning in applied["warnings"]))
     if as_json:
         print_json(applied)

@@ -93,10 +93,9 @@ def _number(value: Value, number: Sql, codes: str, mask: str) -> Sql:
         places = len(mask.partition(".")[2]) or 9
         return sql(f"translate(ltrim(to_char({{n}}, '9.{'9' * places}EEEE')), 'e', 'E')", n=number)
     size = sql("abs({n})", n=number) if "(" in codes or "X" in codes else number
-    if mask:
-        text = _in_mask(size, mask, zeros="L" in codes)
-    else:
-        text = shown(Value(N, size, unrounded=value.unrounded and size))
+    text = (
+        _in_mask(size, mask, zeros="L" in codes) if mask else shown(Value(N, size, unrounded=value.unrounded and size))
+    )
     if "$" in codes or "$$" in mask.replace(",", ""):
         text = _prefixed(sql("'$'"), text)
     endings = {"(": "WHEN {n} < 0 THEN ')'", "X": "WHEN {n} < 0 THEN ' DB'", "C": "WHEN {n} > 0 THEN ' CR'"}
