@@ -1,0 +1,76 @@
+"""The `download` step."""
+
+import posixpath
+from collections.abc import Iterator
+from typing import Any
+
+from qjs_contracts.refusal import Refused
+from qjs_executor.site import Site
+from qjs_executor.transfers.landing import Landing
+from qjs_executor.transfers.local_files import Entry, free_name, safe_name, settled
+from qjs_executor.transfers.route import FileTrouble, settle_seconds
+from qjs_executor.transfers.servers import FileServer, address_of, open_server, remote_folder
+
+
+def _fetch(server: FileServer, path: str, entry: Entry, landing: Landing) -> bool:
+    """Returns whether we have it as it now is on the server."""
+    received = 0
+
+    def counted() -> Iterator[bytes]:
+        nonlocal received
+        for piece in server.read(path, entry.size):
+            received += len(piece)
+            yield piece
+
+    if (before := server.entry(path)) is None or before.size != entry.size:
+        return False
+    with landing.draft() as draft:
+        digest = draft.add(entry.name, counted())
+        if server.entry(path) != before:
+            return False
+        if received != entry.size:
+            raise FileTrouble(f"{safe_name(entry.name)}: the server sent {received:,} of its {entry.size:,} bytes")
+        landing.deliver(draft, entry.key, digest)
+    return server.entry(path) == before
+
+
+def _archive(server: FileServer, path: str, archive: str) -> None:
+    server.make_folder(archive)
+    name = free_name(posixpath.basename(path), lambda one: server.entry(posixpath.join(archive, one)))
+    server.rename(path, posixpath.join(archive, name))
+
+
+def run(settings: dict[str, Any], site: Site) -> str | None:
+    given, after = site.connection(name := settings["connection"]), settings.get("after", "keep")
+    below, pattern = posixpath.split(site.file_name(settings.get("files", "*")))
+    if "*" in below or "?" in below:
+        raise Refused(f'"{below}": * and ? can only be in the last part of files')
+    folder, pattern = remote_folder(given, below), pattern or "*"
+    archive = after == "archive" and remote_folder(given, site.file_name(settings["archive"]))
+    if archive == folder:
+        raise Refused(f"the archive, {archive}, is the folder that the files are fetched from")
+    landing = Landing(site, settings, address_of(given, folder), unzip=settings.get("unzip", False))
+    route = landing.route
+    with open_server(name, given) as server:
+        found = server.entries(folder, pattern)
+        # What is to be removed is always read, since a name, a size and a time do not prove that we have it.
+        had = route.finished(entry.key for entry in found) if after == "keep" else set()
+        found = [entry for entry in found if entry.key not in had]
+        ready = settled(found, lambda: server.entries(folder, pattern), settle_seconds(settings))
+        changing = set(found).difference(ready)
+        for entry in ready:
+            if route.is_full(settings):
+                break
+            path = posixpath.join(folder, entry.name)
+            try:
+                if not _fetch(server, path, entry, landing):
+                    changing.add(entry)
+                elif archive:
+                    _archive(server, path, archive)
+                elif after == "delete":
+                    server.remove(path)
+            except FileTrouble as trouble:
+                route.troubles.append(str(trouble))
+    for entry in sorted(changing):
+        site.say(f"Left {safe_name(entry.name)}, which is still being written.")
+    return route.outcome()

@@ -1,0 +1,1 @@
+"""Getting files in and out, once and whole: servers, mailboxes, watched folders and documents."""

@@ -1,0 +1,164 @@
+"""Putting incoming files into their folder, once and whole.
+
+The files of one remote file or mail are written to a hidden draft folder. Then its receipt is taken, and only then are
+they moved out. So after a kill, a draft with a receipt is moved out, and one with none is thrown away and fetched again.
+"""
+
+import filecmp
+import hashlib
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from qjs_executor.folders import DRAFT_PREFIX, sync_folder
+from qjs_executor.site import Site
+from qjs_executor.transfers import zips
+from qjs_executor.transfers.local_files import SET_ASIDE, free_path, move_into, safe_name
+from qjs_executor.transfers.route import FileTrouble, Route
+
+_DRAFTS = f"{DRAFT_PREFIX}in-"
+_ASIDE = ".aside"
+_BATCH_BYTES = 4 << 20
+
+
+def _write(path: Path, content: Iterable[bytes]) -> str:
+    """Returns its SHA-256. A thread sums and writes one batch while the next comes in."""
+    digest = hashlib.sha256()
+    with path.open("xb") as file, ThreadPoolExecutor(1) as writer:
+
+        def store(batch: bytearray) -> None:
+            digest.update(batch)
+            file.write(batch)
+            if hasattr(os, "posix_fadvise"):  # starts the writing to disk, so that the sync has little left
+                os.posix_fadvise(file.fileno(), file.tell() - len(batch), len(batch), os.POSIX_FADV_DONTNEED)
+
+        batch = bytearray()
+        storing: Future[None] | None = None
+        for piece in content:
+            batch += piece
+            if len(batch) >= _BATCH_BYTES:
+                if storing:
+                    storing.result()
+                storing, batch = writer.submit(store, batch), bytearray()
+        if storing:
+            storing.result()
+        digest.update(batch)
+        file.write(batch)
+        file.flush()
+        os.fsync(file.fileno())
+    return digest.hexdigest()
+
+
+class Draft:
+    """The files of one remote file or mail, before anyone can see them."""
+
+    def __init__(self, folder: Path, most_unzipped_mb: int | None) -> None:
+        self.folder, self._most_unzipped_mb = folder, most_unzipped_mb
+        self.digests: dict[str, str] = {}
+        self.troubles: list[str] = []
+
+    def _place(self, name: str, content: Iterable[bytes]) -> None:
+        path = free_path(self.folder, name)
+        self.digests[path.name] = ""
+        self.digests[path.name] = _write(path, content)
+
+    def add(self, given_name: str, content: Iterable[bytes], wanted: Callable[[str], bool] = bool) -> str:
+        """Returns the SHA-256 of the content."""
+        name, raw, before = safe_name(given_name), self.folder / ".raw", set(self.digests)
+        digest = _write(raw, content)
+        if self._most_unzipped_mb and zips.is_zip(raw, name):
+            try:
+                for inner, unpacked in zips.members(raw, self._most_unzipped_mb):
+                    if wanted(inner):
+                        self._place(inner, unpacked)
+            except FileTrouble as trouble:
+                for unfinished in self.digests.keys() - before:
+                    (self.folder / unfinished).unlink()
+                    del self.digests[unfinished]
+                (self.folder / _ASIDE).mkdir(exist_ok=True)
+                sync_folder(raw.rename(free_path(self.folder / _ASIDE, name)).parent)
+                self.troubles.append(f"the zip {name} was put in {SET_ASIDE}: {trouble}")
+        elif wanted(name):
+            self.digests[raw.rename(free_path(self.folder, name)).name] = digest
+        raw.unlink(missing_ok=True)
+        return digest
+
+
+class Landing:
+    def __init__(self, site: Site, settings: dict[str, Any], source: str, *, unzip: bool) -> None:
+        self._site, self._source = site, source
+        self._replaces = settings.get("if_exists") == "replace"
+        self._most_unzipped_mb = settings.get("max_unzipped_mb", 1024) if unzip else None
+        self.folder = site.folders.path(site.file_name(settings["to"]))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        # By `to` as it is written, or a folder named for the day would get every file anew.
+        self.route = Route(site, source, site.fill(settings["to"]))
+        self._own = f"{_DRAFTS}{self.route.job}-"
+        self._may_have_receipt = False
+        self._recover()
+
+    def _recover(self) -> None:
+        left = {draft.name: draft for draft in self.folder.glob(f"{_DRAFTS}*")}
+        # Where a killed run was writing, which is another folder if `to` goes by the date.
+        key = f"landing {self._site.step}"
+        if (earlier := self._site.recall(key)) != str(self.folder):
+            left |= {draft.name: draft for draft in Path(earlier).glob(f"{_DRAFTS}*")} if earlier else {}
+        accepted = self._site.call("transfers.accepted", drafts=list(left)) if left else []
+        for name, draft in left.items():
+            if name in accepted:
+                self._move_out(draft)
+            elif name.startswith(self._own):
+                shutil.rmtree(draft)
+        if earlier != str(self.folder):
+            self._site.remember(key, str(self.folder))
+
+    @contextmanager
+    def draft(self) -> Iterator[Draft]:
+        (folder := self.folder / f"{self._own}{secrets.token_hex(8)}").mkdir()
+        self._may_have_receipt = False
+        try:
+            yield Draft(folder, self._most_unzipped_mb)
+        finally:
+            if not self._may_have_receipt:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def deliver(self, draft: Draft, item: str, digest: str, sender: str | None = None) -> None:
+        """Unless it has come before. Either way it is safe afterwards, and the original may go."""
+        sync_folder(draft.folder)
+        sync_folder(self.folder)
+        for name, own in draft.digests.items():
+            self._site.call("arrivals.note", digest=own, name=name, source=self._source, sender=sender)
+        self._may_have_receipt = True
+        if self.route.take(item, digest, draft.folder.name)["draft"] == draft.folder.name:
+            self._move_out(draft.folder, f" from {sender}" if sender else "")
+            self.route.troubles += draft.troubles
+        self._may_have_receipt = False
+
+    def _move_out(self, draft: Path, whose: str = "") -> None:
+        # Another job of this route may be doing the same.
+        with suppress(FileNotFoundError):
+            for path in draft.glob(f"{_ASIDE}/*"):
+                self._site.say(f"Set aside {move_into(draft.parent / SET_ASIDE, path)}{whose}.")
+            for path in sorted(path for path in draft.iterdir() if path.is_file()):
+                target = self._room_for(path)
+                size = path.stat().st_size
+                path.replace(target)
+                self.route.files += 1
+                self._site.say(f"Fetched {target} ({size:,} bytes){whose}.")
+            sync_folder(draft.parent)
+            shutil.rmtree(draft)
+
+    def _room_for(self, new: Path) -> Path:
+        if (target := new.parents[1] / new.name).is_dir():
+            return free_path(target.parent, target.name)
+        if target.exists() and not self._replaces and not filecmp.cmp(target, new, shallow=False):
+            written = datetime.fromtimestamp(target.stat().st_mtime, self._site.zone)
+            kept = target.rename(free_path(target.parent, f"{target.stem}.{written:%Y%m%d-%H%M%S}{target.suffix}"))
+            self._site.say(f"The earlier {target.name} is now {kept.name}.")
+        return target

@@ -1,0 +1,163 @@
+"""Watching the folders of this machine's jobs, by looking: a network share tells nobody what others write to it."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+from qjs_contracts.events import Event
+from qjs_contracts.refusal import Refused
+from qjs_contracts.watches import Watch, still_dealt_with
+from qjs_executor.folders import Folders
+from qjs_executor.transfers import watch_marks
+from qjs_executor.transfers.local_files import Entry, entry_of, is_unfinished, is_wanted, move_into, safe_name
+from qjs_infra.database import DATABASE_ERRORS, Record, fetch
+from qjs_infra.logs import log
+from qjs_infra.transitions import log_event
+
+T = TypeVar("T")
+IDLE_SECONDS = 5
+_PASS_SECONDS = 0.5
+_REST_PER_LOOK = 20  # so a crowded or slow folder takes a twentieth of the time at most
+_LONGEST_REST = 60
+
+_WATCHED = """
+SELECT job.id, job.name, revision.definition -> 'watch' AS watch, job.active AND job.hold_reason IS NULL AS is_open,
+       (SELECT configuration -> 'folders' FROM scheduler) AS folders
+FROM revision JOIN job ON job.id = revision.job_id AND job.revision_id = revision.id
+WHERE revision.definition ? 'watch' AND lower(revision.machine) = lower(:machine) AND job.deleted_at IS NULL
+"""
+
+
+async def _apart(work: Callable[[], T]) -> T:
+    """In a thread that nothing else waits for, since a share that has gone away can hang for ever."""
+    result: Future[T] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(result)
+
+
+def _place(folders: Folders, files: str) -> tuple[Path, str]:
+    path = folders.path(files)
+    return (path, "*") if path.is_dir() else (path.parent, path.name)
+
+
+@dataclass
+class _Folder:
+    """What one job's watch has seen, and since when."""
+
+    since: dict[Entry, float] = field(default_factory=dict)
+    next_look: float = 0
+    looking: asyncio.Task[None] | None = None
+
+    def look(self, folder: Path, wanted: Callable[[str], bool], settle: float) -> list[Entry]:
+        """Returns what has settled, oldest first."""
+        began = time.monotonic()
+        paths = [path for path in folder.iterdir() if wanted(path.name) and not path.is_symlink()]
+        found, now = list(filter(None, map(entry_of, paths))), time.monotonic()
+        self.since = {entry: self.since.get(entry, now) for entry in found}
+        return sorted(entry for entry, since in self.since.items() if began - since >= settle)
+
+
+class Watcher:
+    def __init__(self, engine: AsyncEngine, machine: str) -> None:
+        self._engine, self._machine = engine, machine
+        self._folders: dict[int, _Folder] = {}
+
+    async def look_around(self) -> float | None:
+        async with self._engine.connect() as db:
+            jobs = list(await fetch(db, _WATCHED, machine=self._machine))
+        self._folders = {job.id: self._folders.get(job.id) or _Folder() for job in jobs}
+        for job in jobs:
+            own = self._folders[job.id]
+            if job.is_open and (own.looking is None or own.looking.done()) and time.monotonic() >= own.next_look:
+                own.looking = asyncio.create_task(self._attend(job, own, jobs))
+        return _PASS_SECONDS if jobs else None
+
+    async def _attend(self, job: Record, own: _Folder, jobs: list[Record]) -> None:
+        watch, began = Watch.model_validate(job.watch), time.monotonic()
+        with suppress(*DATABASE_ERRORS):  # the loop's own query reports an outage
+            # Read before the folder is, so that what a finished run has taken away is known to be gone.
+            mark = await watch_marks.read(self._engine, job.id)
+            looked = time.monotonic()
+            try:
+                place, ready, moved = await _apart(lambda: self._look(job, watch, own, jobs, tidy=not mark.is_busy))
+            except (OSError, Refused) as error:
+                trouble = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else str(error)
+                if await watch_marks.write(self._engine, mark, mark.value | {"trouble": trouble}):
+                    log.warning("a folder cannot be watched", job=job.name, error=trouble)
+            else:
+                own.next_look = looked + min((time.monotonic() - looked) * _REST_PER_LOOK, _LONGEST_REST)
+                await self._tell(job, moved)
+                if not mark.is_busy:
+                    await self._decide(watch, mark, place, ready, {entry.key for entry in own.since})
+        own.next_look = max(own.next_look, began + watch.every.total_seconds() - _PASS_SECONDS / 2)
+
+    @staticmethod
+    def _look(
+        job: Record, watch: Watch, own: _Folder, jobs: list[Record], *, tidy: bool
+    ) -> tuple[tuple[Path, str], list[Entry], list[Path]]:
+        """The folder and the pattern, the files that are ready, and where misfits have been put."""
+        folders = Folders(job.folders or {})
+        folder, pattern = _place(folders, watch.files)
+
+        def wanted(name: str) -> bool:
+            is_visible = not name.startswith(".") and not is_unfinished(name, pattern)
+            return is_wanted(name, pattern) or bool(watch.set_aside and is_visible)
+
+        found = own.look(folder, wanted, watch.settle.total_seconds())
+        ready = [entry for entry in found if is_wanted(Path(entry.name).name, pattern)]
+        moved: list[Path] = []
+        if tidy and watch.set_aside and len(found) > len(ready):
+            if (aside := folders.path(watch.set_aside)) == folder:
+                raise Refused("set_aside is the folder that is watched")
+            patterns = []
+            for other in jobs:
+                with suppress(Refused):
+                    at, its = _place(folders, other.watch["files"])
+                    patterns += [its] if at == folder else []
+            for path in (Path(entry.name) for entry in found):
+                if not any(is_wanted(path.name, one) for one in patterns):
+                    with suppress(FileNotFoundError):  # another executor was first
+                        moved.append(move_into(aside, path))
+        return (folder, pattern), ready, moved
+
+    async def _tell(self, job: Record, moved: list[Path]) -> None:
+        for path in moved:
+            detail = f"{safe_name(path.name)} does not fit {job.watch['files']}, and was moved to {path.parent}"
+            async with self._engine.begin() as db:
+                await log_event(db, Event.FILE_SET_ASIDE, job_id=job.id, detail=detail)
+
+    async def _decide(
+        self, watch: Watch, mark: watch_marks.Mark, place: tuple[Path, str], ready: list[Entry], present: set[str]
+    ) -> None:
+        offered = mark.value.get("offered", [])
+        seen = still_dealt_with(set(mark.value.get("seen", [])), offered, mark.outcome, present)
+        # A name that is not text can be neither stored nor passed on.
+        ready = [entry for entry in ready if entry.name.isprintable()]
+        new = [entry for entry in ready if entry.key not in seen][: 1 if watch.param else None]
+        value: dict[str, Any] = {"seen": sorted(seen.union(entry.key for entry in new))}
+        if not new:
+            # A failed run's files are offered again once the job has been released.
+            failed = {key: mark.value[key] for key in ("run", "offered")} if mark.outcome == "failed" else {}
+            await watch_marks.write(self._engine, mark, value | failed)
+            return
+        names = [Path(entry.name).name for entry in (new if watch.param else ready)]
+        request: dict[str, Any] = {"watched": {"folder": str(place[0]), "pattern": place[1], "files": names}}
+        if watch.param:
+            request["params"] = {watch.param: new[0].name}
+        await watch_marks.write(self._engine, mark, value | {"offered": [entry.key for entry in new]}, request)
