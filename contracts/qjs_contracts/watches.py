@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from qjs_contracts.fields import Duration, Strict, VariableName
 from qjs_contracts.paths import is_expression
-from qjs_contracts.steps.transfers import SETTLE, Settle
+from qjs_contracts.steps.transfers import SETTLE, MostFiles, Settle
 
 
 class Watch(Strict):
@@ -21,6 +21,7 @@ class Watch(Strict):
         None, description="Makes a run for each file, with its full path in this parameter of the job."
     )
     set_aside: str | None = Field(None, description="A folder for the files that no job watches for.")
+    max_files: MostFiles = 100
     settle: Settle = SETTLE
     every: Duration = Field(timedelta(seconds=1), description="How often the folder is looked at.")
 

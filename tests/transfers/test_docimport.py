@@ -3,9 +3,9 @@ from tests.support.trees import plant, tree
 
 
 def test_documents_are_filed_under_their_accounts_once_and_strays_are_set_aside(firm, books, ours, step):
-    firm.apply(docimports={"SCANS": {"files": "ours/*", "named": "*-{account}.pdf", "settle": "0s"}})
+    firm.apply(docimports={"SCANS": {"files": "ours/*.pdf", "named": "*-{account}.pdf", "settle": "0s"}})
     good = {"o'brien-suit-000001.PDF": b"one", "{file}-000002.pdf": b"one"}
-    strays = {"suit-999999.pdf": b"x", "suit-000001.txt": b"x", "empty-000003.pdf": b""}
+    strays = {"suit-999999.pdf": b"x", "000001.pdf": b"x", "empty-000003.pdf": b""}
     plant(ours, good | strays)
     run = step(run='do Docimport with "scans"')
     assert b"there is no account 999999" in firm.output(run)

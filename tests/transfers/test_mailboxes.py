@@ -50,13 +50,14 @@ def test_mail_is_archived_up_to_the_limit_and_a_sender_who_is_allowed_later_is_n
 
 def test_a_mail_that_is_too_large_or_cut_short_is_reported_once_and_blocks_no_other(firm, post_office, ours, step):
     cut = bytes(letter(VENDOR, **{"cut.csv": bytes(1000)}))[:-300]
+    post_office.deliver("bad", b"From: " + b"(" * 5000 + b"\r\n\r\nhello\r\n")
     post_office.deliver("bad", letter(VENDOR, large=bytes(2**20)), cut, letter(VENDOR, **{"a.csv": b"a"}))
     firm.apply(connections={"box": post_office.connection("bad")})
     settings = FETCH | {"max_mail_mb": 1, "after": "delete"}
     detail = step(fetch_mail=settings)["detail"]
     assert "larger than max_mail_mb" in detail
     assert "cut short" in detail
-    assert (step(fetch_mail=settings)["detail"], tree(ours), post_office.count("bad")) == (None, {"a.csv": b"a"}, 2)
+    assert (step(fetch_mail=settings)["detail"], tree(ours), post_office.count("bad")) == (None, {"a.csv": b"a"}, 3)
 
 
 @pytest.mark.parametrize("scheme", ["imap", "pop3s"])

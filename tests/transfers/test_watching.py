@@ -65,6 +65,12 @@ def test_the_files_of_a_failed_run_wait_while_its_job_is_held_and_start_it_on_re
     assert [run["status"] for run in finished(2)] == ["ERROR", "SUCCESS"]
 
 
+def test_more_files_than_the_limit_are_spread_over_runs(firm, ours, watching):
+    plant(ours, {"a.csv": b"a", "b.csv": b"b", "c.csv": b"c"})
+    finished = watching(watch=QUICK | {"max_files": 2}, steps=[{"attach": "ours/*.csv"}])
+    assert [len(firm.get(f"runs/{run['id']}/files")) for run in finished(2)] == [2, 3]
+
+
 def test_why_names_a_folder_that_cannot_be_watched(firm, ours, watching, tmp_path):
     watching(watch=QUICK | {"files": "ours/share/*.csv"})
     until(lambda: "share: No such file" in firm.get(f"jobs/{tmp_path.name}/why")["sentence"])

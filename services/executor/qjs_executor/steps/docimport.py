@@ -18,6 +18,7 @@ from qjs_executor.transfers.local_files import (
     digest_of,
     entries_of,
     entry_of,
+    is_wanted,
     key_of,
     move_into,
     safe_name,
@@ -72,8 +73,11 @@ def run(code: str, site: Site) -> str | None:
         key: site.folders.path(site.file_name(settings[key])) for key in settings.keys() & {"archive", "set_aside"}
     }
 
+    last = re.split(r"[\\/]", pattern)[-1]
+
     def look() -> list[Entry]:
-        paths = site.folders.find(pattern)
+        # Scanners write .PDF as readily as .pdf.
+        paths = (one for one in site.folders.find(f"{pattern.removesuffix(last)}*") if is_wanted(one.name, last))
         ours = (one for one in paths if one.parent.name not in ("filed", SET_ASIDE) or one.parent.name in pattern)
         return entries_of((one for one in ours if one.parent not in places.values()), pattern)
 

@@ -23,7 +23,10 @@ _SIGNATURES = ("pkcs7-signature", "x-pkcs7-signature", "pgp-signature")
 
 def _sender(head: bytes) -> str | None:
     """The address under From, if there is exactly one. A name that looks like an address counts for nothing."""
-    found = getaddresses(list(map(str, BytesHeaderParser().parsebytes(head).get_all("From", []))))
+    try:
+        found = getaddresses(list(map(str, BytesHeaderParser().parsebytes(head).get_all("From", []))))
+    except RecursionError:  # a stranger's mail must not close the mailbox
+        return None
     # Some programs leave a name such as Last, First without its quotes.
     addresses = [address.lower() for _, address in found if "@" in address]
     return addresses[0] if len(addresses) == 1 and addresses[0].isprintable() else None
@@ -59,14 +62,14 @@ def _take(mailbox: Imap | Pop, number: str, sender: str, settings: dict[str, Any
     def wanted(name: str) -> bool:
         return any(matches(name, pattern, any_case=True) for pattern in settings.get("files", ["*"]))
 
-    raw = mailbox.read(number)
+    if not (raw := mailbox.read(number)):
+        raise ConnectionError("a mail went away while it was being read")
     with landing.draft() as draft:
         for name, content in _parts(raw):
             draft.add(name, [content], wanted)
         if found := bool(draft.digests or draft.troubles):
             # By content, since a server may number its mail anew.
-            item = key_of("mail", settings.get("files"))
-            landing.deliver(draft, key_of(item, digest := hashlib.sha256(raw).hexdigest()), digest, sender)
+            landing.deliver(draft, key_of("mail", settings.get("files")), hashlib.sha256(raw).hexdigest(), sender)
     return found
 
 
@@ -88,7 +91,9 @@ def run(settings: dict[str, Any], site: Site) -> str | None:
                 continue
             if route.is_full(settings):
                 break
-            sender = _sender(mailbox.head(number))
+            if not (head := mailbox.head(number)):
+                continue
+            sender = _sender(head)
             try:
                 if not (sender and any(matches(sender, allowed) for allowed in settings["senders"])):
                     site.say(f"Left a mail from {sender or 'no single address'}, which is not among the senders.")

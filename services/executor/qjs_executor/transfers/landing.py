@@ -9,6 +9,7 @@ import hashlib
 import os
 import secrets
 import shutil
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -24,32 +25,38 @@ from qjs_executor.transfers.route import FileTrouble, Route
 
 _DRAFTS = f"{DRAFT_PREFIX}in-"
 _ASIDE = ".aside"
-_BATCH_BYTES = 4 << 20
+_BATCH_BYTES, _BATCHES_AHEAD, _BATCHES_PER_SYNC = 2 << 20, 8, 16
+
+
+def _batches(content: Iterable[bytes]) -> Iterator[list[bytes]]:
+    batch, size = [], 0
+    for piece in content:
+        batch.append(piece)
+        if (size := size + len(piece)) >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
 
 
 def _write(path: Path, content: Iterable[bytes]) -> str:
-    """Returns its SHA-256. A thread sums and writes one batch while the next comes in."""
-    digest = hashlib.sha256()
-    with path.open("xb") as file, ThreadPoolExecutor(1) as writer:
+    """Returns its SHA-256. While more comes in, one thread sums and writes, and another keeps the last sync short."""
+    digest, storing = hashlib.sha256(), deque[Future[None]]()
+    syncs: list[Future[None]] = []
+    with path.open("xb") as file, ThreadPoolExecutor(1) as syncer, ThreadPoolExecutor(1) as writer:
 
-        def store(batch: bytearray) -> None:
-            digest.update(batch)
-            file.write(batch)
-            if hasattr(os, "posix_fadvise"):  # starts the writing to disk, so that the sync has little left
-                os.posix_fadvise(file.fileno(), file.tell() - len(batch), len(batch), os.POSIX_FADV_DONTNEED)
+        def store(batch: list[bytes]) -> None:
+            for piece in batch:
+                digest.update(piece)
+                file.write(piece)
 
-        batch = bytearray()
-        storing: Future[None] | None = None
-        for piece in content:
-            batch += piece
-            if len(batch) >= _BATCH_BYTES:
-                if storing:
-                    storing.result()
-                storing, batch = writer.submit(store, batch), bytearray()
-        if storing:
-            storing.result()
-        digest.update(batch)
-        file.write(batch)
+        for number, batch in enumerate(_batches(content), 1):
+            storing.append(writer.submit(store, batch))
+            if len(storing) > _BATCHES_AHEAD:
+                storing.popleft().result()
+            if number % _BATCHES_PER_SYNC == 0 and (not syncs or syncs[-1].done()):
+                syncs.append(syncer.submit(os.fsync, file.fileno()))
+        for work in (*storing, *syncs):
+            work.result()
         file.flush()
         os.fsync(file.fileno())
     return digest.hexdigest()
@@ -138,25 +145,30 @@ class Landing:
         if self.route.take(item, digest, draft.folder.name)["draft"] == draft.folder.name:
             self._move_out(draft.folder, f" from {sender}" if sender else "")
             self.route.troubles += draft.troubles
-        self._may_have_receipt = False
+        else:
+            self._may_have_receipt = False
 
     def _move_out(self, draft: Path, whose: str = "") -> None:
-        # Another job of this route may be doing the same.
+        """Meanwhile another job of this route may be doing the same, and others may be taking files away."""
         with suppress(FileNotFoundError):
-            for path in draft.glob(f"{_ASIDE}/*"):
-                self._site.say(f"Set aside {move_into(draft.parent / SET_ASIDE, path)}{whose}.")
-            for path in sorted(path for path in draft.iterdir() if path.is_file()):
-                target = self._room_for(path)
-                size = path.stat().st_size
-                path.replace(target)
-                self.route.files += 1
-                self._site.say(f"Fetched {target} ({size:,} bytes){whose}.")
+            for path in [*draft.glob(f"{_ASIDE}/*"), *sorted(one for one in draft.iterdir() if one.is_file())]:
+                while path.exists():
+                    with suppress(FileNotFoundError):
+                        self._show(path, draft, whose)
             sync_folder(draft.parent)
             shutil.rmtree(draft)
 
+    def _show(self, path: Path, draft: Path, whose: str) -> None:
+        if path.parent != draft:
+            self._site.say(f"Set aside {move_into(draft.parent / SET_ASIDE, path)}{whose}.")
+            return
+        size, target = path.stat().st_size, path.replace(self._room_for(path))
+        self.route.files += 1
+        self._site.say(f"Fetched {target} ({size:,} bytes){whose}.")
+
     def _room_for(self, new: Path) -> Path:
-        if (target := new.parents[1] / new.name).is_dir():
-            return free_path(target.parent, target.name)
+        if (target := new.parents[1] / new.name).is_dir() or new.name == SET_ASIDE:
+            return free_path(target.parent, f"{new.name}_")
         if target.exists() and not self._replaces and not filecmp.cmp(target, new, shallow=False):
             written = datetime.fromtimestamp(target.stat().st_mtime, self._site.zone)
             kept = target.rename(free_path(target.parent, f"{target.stem}.{written:%Y%m%d-%H%M%S}{target.suffix}"))

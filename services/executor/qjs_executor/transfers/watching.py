@@ -149,14 +149,15 @@ class Watcher:
         seen = still_dealt_with(set(mark.value.get("seen", [])), offered, mark.outcome, present)
         # A name that is not text can be neither stored nor passed on.
         ready = [entry for entry in ready if entry.name.isprintable()]
-        new = [entry for entry in ready if entry.key not in seen][: 1 if watch.param else None]
-        value: dict[str, Any] = {"seen": sorted(seen.union(entry.key for entry in new))}
+        new = [entry for entry in ready if entry.key not in seen][: 1 if watch.param else watch.max_files]
+        seen.update(entry.key for entry in new)
+        value: dict[str, Any] = {"seen": sorted(seen)}
         if not new:
             # A failed run's files are offered again once the job has been released.
             failed = {key: mark.value[key] for key in ("run", "offered")} if mark.outcome == "failed" else {}
             await watch_marks.write(self._engine, mark, value | failed)
             return
-        names = [Path(entry.name).name for entry in (new if watch.param else ready)]
+        names = [Path(entry.name).name for entry in (new if watch.param else ready) if entry.key in seen]
         request: dict[str, Any] = {"watched": {"folder": str(place[0]), "pattern": place[1], "files": names}}
         if watch.param:
             request["params"] = {watch.param: new[0].name}
