@@ -119,7 +119,7 @@ def decide(run: Candidate, world: World) -> Admit | Wait | Skip:
         world.taken.update(run.locks)
         world.machines[verdict.machine.lower()].runs += 1
     if isinstance(verdict, Wait):
-        unasked = run.origin != Origin.REQUEST and run.attempt == 1
+        unasked = run.origin not in (Origin.REQUEST, Origin.WATCH) and run.attempt == 1
         if unasked and run.job.missed == "skip" and verdict.reason in _NOT_MADE_UP:
             return Skip(_NOT_MADE_UP[verdict.reason], verdict.detail)
         if verdict.reason in IN_LINE:

@@ -19,6 +19,8 @@ from qjs_contracts.recipients import Recipients
 from qjs_contracts.refusal import Refused, no_such
 from qjs_contracts.rules import Rule
 from qjs_contracts.schedule_words import in_words, listed
+from qjs_contracts.steps.docimport import Docimport
+from qjs_contracts.steps.transfers import Transfer
 from qjs_contracts.timetable import Series, Timetable
 from qjs_contracts.webhooks import Webhook
 
@@ -79,6 +81,8 @@ class Configuration(Strict):
     folders: dict[Name, NamedFolder] = {}
     programs: dict[Name, Program] = {}
     webhooks: dict[Name, Webhook] = {}
+    transfers: dict[Name, Transfer] = {}
+    docimports: dict[Name, Docimport] = {}
     accounts: Accounts | None = None
 
     def stored(self) -> dict[str, Any]:

@@ -88,7 +88,7 @@ class Connection(Strict):
     user: str | None = Field(None, description="In place of the one in the URL.")
     password: str | None = Field(None, description="In place of the one in the URL; usually ${secret:NAME}.")
     from_: Sender | None = Field(None, alias="from", description="Mail: the sender.")
-    tls: Literal["required", "off"] = Field("required", description="Mail: `off` for a relay that has no TLS.")
+    tls: Literal["required", "off"] = Field("required", description="Mail and FTP: `off` for a server that has no TLS.")
     ca_file: str | None = Field(None, description="A certificate authority to trust beside the system's.")
     rate: Annotated[str, AfterValidator(_checked_rate)] | None = Field(
         None, description="Mail: the most that is sent, such as 30/minute."
@@ -101,6 +101,7 @@ class Connection(Strict):
     max_mb: float = Field(25, gt=0, le=500, description="Mail: the largest mail, if the server allows that much.")
     oauth: OAuth | None = Field(None, description="Signs in by OAuth 2, in place of a password.")
     host_key: str | None = Field(None, description="SFTP: the server's public key.")
+    private_key: str | None = Field(None, description="SFTP: ${secret:NAME} of a key; `password` is its passphrase.")
 
     @property
     def scheme(self) -> str:
@@ -146,6 +147,8 @@ class Connection(Strict):
             raise problem_at(
                 "url", "not a URL like smtp://user@host:587. A password with / ? or # goes under the key password"
             )
+        if self.private_key and fill(self.private_key, lambda *_: "").strip():
+            raise problem_at("private_key", "a key is kept as a secret. Write ${secret:NAME}, and use qjs secret set")
         if address.scheme in MAIL_SCHEMES:
             if not address.hostname:
                 raise problem_at("url", "a mail server's URL needs its host")

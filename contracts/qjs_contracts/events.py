@@ -32,6 +32,7 @@ class Event(StrEnum):
     JOB_CREATED = "JobCreated"
     JOB_CHANGED = "JobChanged"
     JOB_DELETED = "JobDeleted"
+    FILE_SET_ASIDE = "FileSetAside"
     BATCH_REQUESTED = "BatchRequested"
     BATCH_OPENED = "BatchOpened"
     BATCH_ENDED = "BatchEnded"

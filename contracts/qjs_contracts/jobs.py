@@ -16,6 +16,7 @@ from qjs_contracts.steps.attach import AttachStep
 from qjs_contracts.steps.kinds import Step
 from qjs_contracts.steps.processes import RunStep, Statement
 from qjs_contracts.steps.settings import Environment, StepSettings
+from qjs_contracts.watches import WatchOrFiles
 
 PARENT_KEYS = ("run_if_done", "run_if_failed")
 
@@ -85,6 +86,7 @@ class Job(Bounded):
     )
     renamed_from: Name | None = Field(None, exclude=True, description="The job's former name; its history comes along.")
     schedule: UsuallyOne[Schedule] = Field([], description="One schedule or a list.")
+    watch: WatchOrFiles | None = Field(None, description="Files that start it, once they have settled.")
     quiet_hours: QuietHours = Field([], description="Weekly periods in which no run starts.")
     missed: Literal["once", "skip", "all"] = Field("once", description="What becomes of times it could not start at.")
     one_time: bool = Field(False, description="Holds the job (ONE-TIME) after each successful run.")
@@ -115,6 +117,10 @@ class Job(Bounded):
     def _is_consistent(self) -> Self:
         if len(self.machine) > 1 and ANY_MACHINE in map(str.lower, self.machine):
             raise problem_at("machine", f'"{ANY_MACHINE}" stands alone, not in a list')
+        if self.watch and (len(self.machine) > 1 or self.on_any_machine):
+            raise problem_at("machine", "a job that watches a folder names one machine")
+        if self.watch and self.watch.param:
+            self.params = {self.watch.param: ""} | self.params
         if (self.steps and self.run) or not self.all_steps:
             raise problem_at("run", "a job has either steps or run" if self.run else "steps, or run, is missing")
         names = [step.name.casefold() for step in self.steps if step.name]

@@ -9,10 +9,12 @@ from qjs_contracts.fields import Many, Strict, VariableName, problem_at
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.refusal import no_such
 from qjs_contracts.run_statements import parse_statement
+from qjs_contracts.steps.docimport import docimport
 from qjs_contracts.steps.kinds import Step
 from qjs_contracts.steps.processes import RunStep
 from qjs_contracts.steps.qfilestep import QFileStep
 from qjs_contracts.steps.settings import StepSettings
+from qjs_contracts.steps.transfers import ftpnauto
 
 Arguments = tuple[str | None, ...]
 Stored = dict[str, Any]
@@ -26,7 +28,11 @@ def _qfilestep(arguments: Arguments) -> list[Stored]:
     return [QFileStep.model_validate({"qfilestep": given}).stored()]
 
 
-BUILT_IN: dict[str, Callable[[Arguments], list[Stored]]] = {"qfilestep": _qfilestep}
+BUILT_IN: dict[str, Callable[[Arguments], list[Stored]]] = {
+    "qfilestep": _qfilestep,
+    "ftpnauto": ftpnauto,
+    "docimport": docimport,
+}
 
 
 def _in_order(given: Any) -> Any:

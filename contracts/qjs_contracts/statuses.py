@@ -45,6 +45,7 @@ class Origin(StrEnum):
     SCHEDULE = "schedule"
     STARTUP = "startup"
     PARENTS = "parents"
+    WATCH = "watch"
     REQUEST = "request"
     FAILURE = "failure"
 

@@ -144,6 +144,7 @@ revision = Table(
     _required("late_after", Interval),
     _required("notifies", Boolean),
     Index("revision_number", "job_id", "number", unique=True),
+    _partial("revision_watching", "job_id", where="definition ? 'watch'"),
 )
 
 dependency = Table(
@@ -275,6 +276,21 @@ arrival = Table(
     _required("source", Text),
     Column("sender", Text),
     _required("at", Time),
+)
+
+# A file or a mail that has gone along a route, such as from a server's folder to one of ours. Never pruned.
+transferred = Table(
+    "transferred",
+    metadata,
+    Column("route", Text, primary_key=True),
+    Column("item", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("draft", Text),  # the hidden name under which it was written
+    _required("finished", Boolean),
+    _required("job_id", BigInteger),
+    _required("at", Time),
+    _partial("transferred_draft", "draft", where="draft IS NOT NULL"),
+    _partial("transferred_lately", "job_id", "route", "at", where="draft IS NOT NULL"),
 )
 
 refresh_token = Table("refresh_token", metadata, Column("identity", Text, primary_key=True), _required("sealed", Text))

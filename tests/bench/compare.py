@@ -2,7 +2,7 @@
 
 import argparse
 
-from tests.bench import accounts, mail, moving_in, scheduling
+from tests.bench import accounts, mail, moving_in, scheduling, sftp
 from tests.support.servers import embedded
 
 BENCHMARKS = {
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "accounts": accounts.compare_fan_out,
     "accounts-large": accounts.compare_large_fan_out,
     "moving-in": moving_in.measure_moving_in,
+    "sftp": sftp.compare_download,
 }
 
 if __name__ == "__main__":

@@ -7,10 +7,12 @@ from pydantic import BeforeValidator, Discriminator, Tag
 from qjs_contracts.fields import keys_of, problem_at
 from qjs_contracts.refusal import did_you_mean
 from qjs_contracts.steps.attach import AttachStep
+from qjs_contracts.steps.docimport import DocimportStep
 from qjs_contracts.steps.http import HttpStep
 from qjs_contracts.steps.processes import CommandStep, RunStep, ShellStep
 from qjs_contracts.steps.qfilestep import QFileStep
 from qjs_contracts.steps.settings import StepSettings
+from qjs_contracts.steps.transfers import DownloadStep, FetchMailStep, TransferStep, UploadStep
 
 STEP_KINDS: dict[str, type[StepSettings]] = {
     "command": CommandStep,
@@ -19,6 +21,11 @@ STEP_KINDS: dict[str, type[StepSettings]] = {
     "qfilestep": QFileStep,
     "attach": AttachStep,
     "http": HttpStep,
+    "download": DownloadStep,
+    "upload": UploadStep,
+    "transfer": TransferStep,
+    "fetch_mail": FetchMailStep,
+    "docimport": DocimportStep,
 }
 
 

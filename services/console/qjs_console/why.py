@@ -172,7 +172,12 @@ class _Inquiry:
             return self._because(
                 WaitReason.DISABLED, "will not start while the dispatcher is disabled", "qjs enable dispatcher"
             )
-        by_itself = job.next_run or definition.run_if_done or any(one.startup for one in definition.schedule)
+        by_itself = (
+            job.next_run
+            or definition.watch
+            or definition.run_if_done
+            or any(one.startup for one in definition.schedule)
+        )
         if by_itself and SCHEDULER in self._state.switches:
             return self._because(WaitReason.PAUSED, "will not start while the scheduler is paused", "qjs resume")
         machine = choose_machine(definition, self._world, ignore_quiet_hours=True)
@@ -186,6 +191,11 @@ class _Inquiry:
             what = "was skipped" if last.status == Status.SKIPPED else "failed"
             before = f"; its last run, due {spoken(last.due_at, self._zone)}, {what} ({last.cause}: {last.detail})"
         now_then = f"qjs run {self._name}"
+        if definition.watch:
+            sql = "SELECT value ->> 'trouble' FROM mark WHERE job_id = :job AND key = 'watch'"
+            if trouble := await fetch_value(self._db, sql, job=job.id):
+                return self._because("watch", f"cannot watch its folder: {trouble}")
+            return self._because("watch", f"waits for a new file like {definition.watch.files}{before}", now_then)
         if job.next_run:
             return self._because("not due", f"is not due until {spoken(job.next_run, self._zone)}{before}", now_then)
         if definition.run_if_done and not definition.schedule:

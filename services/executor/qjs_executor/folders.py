@@ -29,8 +29,15 @@ def _entries(folder: Path) -> list[Path]:
 
 
 class Folders:
-    def __init__(self, folders: Mapping[str, Mapping[str, Any]]) -> None:
-        self._folders = folders
+    def __init__(self, folders: Mapping[str, Mapping[str, Any]], watched: Mapping[str, Any] | None = None) -> None:
+        self._folders, self._watched = folders, watched
+        self._settled = set(watched["files"] if watched else ())
+
+    def _is_unsettled(self, path: Path) -> bool:
+        """A run that a watch has started sees, of the watched files, only those that had settled."""
+        if not self._watched or str(path.parent) != self._watched["folder"] or path.name in self._settled:
+            return False
+        return matches(path.name, self._watched["pattern"], any_case=True)
 
     def _placed(self, name: str) -> Placed:
         placed = place(name, self._folders)
@@ -71,7 +78,7 @@ class Folders:
                 ]
             else:
                 found = [at / part for at in found]
-        return [path for path in map(self._inside, found) if path.is_file()]
+        return [path for path in map(self._inside, found) if path.is_file() and not self._is_unsettled(path)]
 
 
 @contextmanager
@@ -87,7 +94,11 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
+    sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
     try:
         os.fsync(folder)
     finally:

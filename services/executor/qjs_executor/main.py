@@ -10,6 +10,7 @@ from qjs_executor.executor import Executor
 from qjs_executor.guard import GRACE_SECONDS
 from qjs_executor.process_tree import adopt_orphans
 from qjs_executor.store import Store
+from qjs_executor.transfers.watching import IDLE_SECONDS, Watcher
 from qjs_infra.database import BY_INDEX, DATABASE_ERRORS, Database
 from qjs_infra.service import Service
 from qjs_infra.settings import Environment
@@ -31,6 +32,7 @@ async def serve(environment: Environment, machine: str, slots: int) -> None:
 
     renewing = service.loop("lease", renew, every=service.renew_every)
     executor.wake_exchange = service.loop("exchange", executor.exchange, every=service.renew_every).wake
+    service.loop("watch", Watcher(store.engine_for_steps, machine).look_around, every=IDLE_SECONDS, vital=False)
 
     async def on_due() -> None:
         executor.look_for_work()

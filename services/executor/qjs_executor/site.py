@@ -87,7 +87,7 @@ class Site:
 
     @cached_property
     def folders(self) -> Folders:
-        return Folders(self.defined("folders") or {})
+        return Folders(self.defined("folders") or {}, self.request.get("watched"))
 
     def text(self, template: str) -> str:
         """With its {FoxPro expressions} and its placeholders filled in."""

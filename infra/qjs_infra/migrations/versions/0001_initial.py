@@ -339,6 +339,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "transferred",
+        sa.Column("route", sa.Text(), nullable=False),
+        sa.Column("item", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("draft", sa.Text(), nullable=True),
+        sa.Column("finished", sa.Boolean(), nullable=False),
+        sa.Column("job_id", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("route", "item", "digest"),
+    )
+    op.create_index("transferred_draft", "transferred", ["draft"], postgresql_where=sa.text("draft IS NOT NULL"))
+    op.create_index(
+        "transferred_lately", "transferred", ["job_id", "route", "at"], postgresql_where=sa.text("draft IS NOT NULL")
+    )
+    op.create_table(
         "wake",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
@@ -417,6 +432,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("revision_number", "revision", ["job_id", "number"], unique=True)
+    op.create_index("revision_watching", "revision", ["job_id"], postgresql_where=sa.text("definition ? 'watch'"))
     op.create_table(
         "token",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),

@@ -115,6 +115,9 @@ class JobChanges:
                 continue
             for own in map(step_of, expanded) if isinstance(step, RunStep) else [step]:
                 yield from (change.at(place, problem) for use in own.uses() if (problem := self._lacks(*use)))
+        for name in (job.watch.files, job.watch.set_aside) if job.watch else ():
+            if problem := self._lacks("folders", name):
+                yield change.at(["watch"], problem)
         for path, part in [*parts, (["env"], definition.get("env")), (["workdir"], job.workdir)]:
             for name in placeholders(part, "param"):
                 if name not in job.params:

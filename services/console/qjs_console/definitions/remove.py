@@ -60,12 +60,15 @@ async def _users_of(db: AsyncConnection, configuration: Configuration, kind: str
     if kind == "connection" and configuration.accounts and configuration.accounts.connection == name:
         return ["accounts"]
     users = ["settings"] if kind == "calendar" and configuration.settings.calendar == name else []
+    for entries in (configuration.transfers, configuration.docimports):
+        users += (code for code, entry in entries.items() if any(configuration.lacks(*use) for use in entry.uses()))
     for row in await fetch(db, _USERS):
         job = job_of(row.definition)
         programs = [parse_statement(step.run).program for step in job.all_steps if isinstance(step, RunStep)]
         named: dict[str, list[Any]] = {"program": programs, "calendar": [one.calendar for one in (job, *job.schedule)]}
         uses = (use for step in row.steps for use in step_of(step).uses() if use[0] == f"{kind}s")
-        if name in named.get(kind, []) or any(configuration.lacks(*use) for use in uses):
+        unwatched = job.watch and configuration.lacks("folders", job.watch.files)
+        if unwatched or name in named.get(kind, []) or any(configuration.lacks(*use) for use in uses):
             users.append(row.name)
     return users
 
