@@ -135,10 +135,12 @@ class Configuration(Strict):
 
     def runs_in_words(self, job: Job) -> str:
         usual = in_words(self.timetable(job), job.run_if_done)
-        if not job.run_if_failed:
-            return usual
-        on_failure = f"whenever {listed(job.run_if_failed, 'or')} has failed"
-        return f"{usual}; and {on_failure}" if job.schedule or job.run_if_done else on_failure
+        occasions = [usual] if job.schedule or job.run_if_done else []
+        if job.run_if_failed:
+            occasions.append(f"whenever {listed(job.run_if_failed, 'or')} has failed")
+        if job.watch:
+            occasions.append(f"on a new file like {job.watch.files}")
+        return "; and ".join(occasions) or usual
 
     @model_validator(mode="after")
     def _names_in_lower_case(self) -> Self:

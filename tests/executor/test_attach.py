@@ -19,9 +19,9 @@ def test_a_file_is_named_by_its_folder_its_path_or_an_expression(firm, logs):
     today = f"{datetime.now(UTC):%Y%m%d}"
     for name in (f"SOL-{today}-1.txt", f"SOL-{today}-2.TXT", "SOL-19990101-1.txt", ".hidden"):
         (logs / name).write_text("x")
-    first, both = [f"SOL-{today}-1.txt"], [f"SOL-{today}-1.txt", f"SOL-{today}-2.TXT"]
-    assert attached(firm, "logs/SOL-{dtos(date())}-?.txt") == first
-    assert attached(firm, f"'{logs}/SOL-' + Dtos(Date()) + '-*.txt'") == first
+    both = [f"SOL-{today}-1.txt", f"SOL-{today}-2.TXT"]
+    assert attached(firm, "logs/SOL-{dtos(date())}-?.txt") == both
+    assert attached(firm, f"'{logs}/SOL-' + Dtos(Date()) + '-*.txt'") == both
     windows = "'u:\\FIRM\\Logs\\ sol-' + Substr(Dtoc( Date() ),7,4)+ Substr(Dtoc( Date() ),1,2)+Substr(Dtoc( Date() ),4,2)+ '-*.txt'"
     assert attached(firm, windows) == both
     assert len(attached(firm, "logs/*")) == 3

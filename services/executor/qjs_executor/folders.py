@@ -14,11 +14,11 @@ from qjs_contracts.refusal import Refused
 DRAFT_PREFIX = ".qjs-"
 
 
-def matches(name: str, pattern: str, *, any_case: bool = False) -> bool:
-    """Only * and ? are special, and neither matches the dot that begins a hidden file."""
+def matches(name: str, pattern: str) -> bool:
+    """Only * and ? are special, and neither matches the dot that begins a hidden file. Letter case never counts."""
     shape = ".*".join(re.escape(part).replace(r"\?", ".") for part in re.split(r"\*+", pattern))
     hidden = name.startswith(".") and not pattern.startswith(".")
-    return not hidden and bool(re.fullmatch(shape, name, re.DOTALL | (re.IGNORECASE if any_case else 0)))
+    return not hidden and bool(re.fullmatch(shape, name, re.DOTALL | re.IGNORECASE))
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -37,7 +37,7 @@ class Folders:
         """A run that a watch has started sees, of the watched files, only those that had settled."""
         if not self._watched or str(path.parent) != self._watched["folder"] or path.name in self._settled:
             return False
-        return matches(path.name, self._watched["pattern"], any_case=True)
+        return matches(path.name, self._watched["pattern"])
 
     def _placed(self, name: str) -> Placed:
         placed = place(name, self._folders)
@@ -70,12 +70,7 @@ class Folders:
         found = [Path(placed.root)]
         for part in placed.parts:
             if placed.any_case or "*" in part or "?" in part:
-                found = [
-                    one
-                    for at in found
-                    for one in _entries(self._inside(at))
-                    if matches(one.name, part, any_case=placed.any_case)
-                ]
+                found = [one for at in found for one in _entries(self._inside(at)) if matches(one.name, part)]
             else:
                 found = [at / part for at in found]
         return [path for path in map(self._inside, found) if path.is_file() and not self._is_unsettled(path)]

@@ -60,7 +60,7 @@ def _take(mailbox: Imap | Pop, number: str, sender: str, settings: dict[str, Any
         raise FileTrouble(f"it is larger than max_mail_mb, which is {most} MB")
 
     def wanted(name: str) -> bool:
-        return any(matches(name, pattern, any_case=True) for pattern in settings.get("files", ["*"]))
+        return any(matches(name, pattern) for pattern in settings.get("files", ["*"]))
 
     if not (raw := mailbox.read(number)):
         raise ConnectionError("a mail went away while it was being read")

@@ -61,7 +61,7 @@ def is_unfinished(name: str, pattern: str) -> bool:
 
 
 def is_wanted(name: str, pattern: str) -> bool:
-    return matches(name, pattern, any_case=True) and not is_unfinished(name, pattern)
+    return matches(name, pattern) and not is_unfinished(name, pattern)
 
 
 def settled(found: list[Entry], look: Callable[[], Iterable[Entry]], seconds: float) -> list[Entry]:
