@@ -17,6 +17,7 @@ class AccountRecords:
         self._site, self.accounts, self.database = site, accounts, database
         self._columns: dict[str, dict[str, tuple[str, str]]] = {}
         self._tables: dict[str, str] = {}
+        self._selectors: dict[str, tuple[str, dict[str, Any]]] = {}
         if "schema" in accounts:
             path = f"{database.quoted(accounts['schema'])}, public"
             database.connection.execute("SELECT set_config('search_path', %s, false)", [path])
@@ -27,7 +28,8 @@ class AccountRecords:
             rows = self.database.connection.execute(
                 """SELECT attrelid::regclass::text, lower(attname), quote_ident(attname), format_type(atttypid, -1)
                    FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid
-                   WHERE lower(relname) = %s AND pg_table_is_visible(attrelid) AND attnum > 0 AND NOT attisdropped""",
+                   WHERE lower(relname) = %s AND pg_table_is_visible(attrelid) AND attnum > 0 AND NOT attisdropped
+                     AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relnamespace <> 'pg_catalog'::regnamespace ORDER BY attnum""",
                 [table],
             ).fetchall()
             if not rows:
@@ -46,6 +48,22 @@ class AccountRecords:
 
     def key_of(self, table: str) -> str:
         return str(self.accounts.get("keys", {}).get(table, self.accounts["key"]))
+
+    def primary_key(self, table: str) -> list[str]:
+        """Its quoted columns; none if it has no such key."""
+        query = """SELECT quote_ident(attname) FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey)
+                   WHERE indrelid = %s::regclass AND indisprimary ORDER BY attnum"""
+        return [row[0] for row in self.database.connection.execute(query, [self.table(table)])]
+
+    def selector(self, table: str) -> tuple[str, dict[str, Any]]:
+        """The table's entry under `selectors`, as a condition on the alias `t`, and its named values."""
+        if table not in self.accounts.get("selectors", {}):
+            return "true", {}
+        if table not in self._selectors:
+            from qjs_executor.row_selectors import compile_selector
+
+            self._selectors[table] = compile_selector(self, table, self._site.now().replace(tzinfo=None))
+        return self._selectors[table]
 
     def kept_in(self, section: str) -> dict[str, Any]:
         if section not in self.accounts:
@@ -90,9 +108,24 @@ class AccountRecords:
         self._insert("tasks", values, [key for key, _, _ in tasks])
 
 
-@contextmanager
-def open_accounts(site: Site) -> Iterator[AccountRecords]:
+def _accounts(site: Site) -> dict[str, Any]:
     if (accounts := site.defined("accounts")) is None:
         raise Refused("nothing says where the firm keeps its accounts. Define that under accounts, and apply it")
-    with open_database(site, accounts["connection"]) as database:
+    return dict(accounts)
+
+
+@contextmanager
+def open_postgresql(site: Site, name: str | None) -> Iterator[Database]:
+    """With no name, the database of the accounts."""
+    name = name or _accounts(site)["connection"]
+    with open_database(site, name) as database:
+        if database.dialect != "postgresql":
+            raise Refused(f'the connection "{name}" is {database.dialect}, and this step needs PostgreSQL')
+        yield database
+
+
+@contextmanager
+def open_accounts(site: Site) -> Iterator[AccountRecords]:
+    accounts = _accounts(site)
+    with open_postgresql(site, accounts["connection"]) as database:
         yield AccountRecords(site, accounts, database)

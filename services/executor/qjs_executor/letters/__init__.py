@@ -1,0 +1,1 @@
+"""Batch documents: from open tasks, through Word templates, to filed and printed PDFs."""
