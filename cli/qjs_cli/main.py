@@ -5,13 +5,25 @@ from typing import Annotated
 
 import typer
 
-from qjs_cli.commands import access, accounts, control, definitions, jobs, journal, moving_in, runs, system
+from qjs_cli.commands import (
+    access,
+    accounts,
+    control,
+    definitions,
+    doctor,
+    documents,
+    jobs,
+    journal,
+    moving_in,
+    runs,
+    system,
+)
 from qjs_cli.console_client import Unavailable
 from qjs_cli.printing import tell
 from qjs_contracts.refusal import Refused
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None, add_completion=False)
-for subject in (system, definitions, jobs, runs, accounts, journal, control):
+for subject in (system, definitions, jobs, runs, accounts, journal, control, doctor):
     app.add_typer(subject.commands)
 for name in ("secret", "user", "token"):
     app.add_typer(getattr(access, name), name=name)
@@ -19,6 +31,7 @@ for name in ("secret", "user", "token"):
 
 app.add_typer(accounts.batch, name="batch")
 app.add_typer(moving_in.commands, name="import")
+app.add_typer(documents.commands, name="documents")
 
 
 def _print_version(wanted: bool) -> None:

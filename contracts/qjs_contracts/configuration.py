@@ -21,6 +21,7 @@ from qjs_contracts.rules import Rule
 from qjs_contracts.schedule_words import in_words, listed
 from qjs_contracts.steps.docimport import Docimport
 from qjs_contracts.steps.transfers import Transfer
+from qjs_contracts.task_groups import TaskGroup
 from qjs_contracts.timetable import Series, Timetable
 from qjs_contracts.webhooks import Webhook
 
@@ -83,6 +84,7 @@ class Configuration(Strict):
     webhooks: dict[Name, Webhook] = {}
     transfers: dict[Name, Transfer] = {}
     docimports: dict[Name, Docimport] = {}
+    task_groups: dict[Name, TaskGroup] = {}
     accounts: Accounts | None = None
 
     def stored(self) -> dict[str, Any]:
@@ -111,6 +113,8 @@ class Configuration(Strict):
                 return str(refusal)
             return None
         entries = getattr(self, section)
+        if section == "task_groups":  # one of a group's tasks may be named in its place
+            entries = [*entries, *(code for group in entries.values() for code in group.tasks)]
         return (
             None if name.casefold() in map(str.casefold, entries) else no_such(section.removesuffix("s"), name, entries)
         )

@@ -38,6 +38,7 @@ class Event(StrEnum):
     BATCH_ENDED = "BatchEnded"
     BATCH_STOPPING = "BatchStopping"
     BATCH_UNDONE = "BatchUndone"
+    DOCUMENT_REVIEWED = "DocumentReviewed"
     RULE_FAILED = "RuleFailed"
     ERRAND_ASKED = "ErrandAsked"
     ACCOUNT_TRIGGERED = "AccountTriggered"

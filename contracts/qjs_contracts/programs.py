@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from qjs_contracts.fields import Many, Strict, VariableName, problem_at
+from qjs_contracts.office_programs import OFFICE_PROGRAMS
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.refusal import no_such
 from qjs_contracts.run_statements import parse_statement
@@ -32,6 +33,7 @@ BUILT_IN: dict[str, Callable[[Arguments], list[Stored]]] = {
     "qfilestep": _qfilestep,
     "ftpnauto": ftpnauto,
     "docimport": docimport,
+    **OFFICE_PROGRAMS,
 }
 
 

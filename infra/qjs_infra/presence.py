@@ -23,13 +23,14 @@ class Presence:
     lease: timedelta
     machine: str | None = None
     slots: int | None = None
+    tools: tuple[str, ...] = ()
 
 
 async def arrive(db: AsyncConnection, presence: Presence) -> int:
     identity: int = await fetch_value(
         db,
-        """INSERT INTO process (service, name, machine, slots, host, pid, metrics_url, lease, started_at, renewed_at)
-           VALUES (:service, :name, :machine, :slots, :host, :pid, :metrics_url, :lease, qjs_now(), qjs_now())
+        """INSERT INTO process (service, name, machine, slots, tools, host, pid, metrics_url, lease, started_at, renewed_at)
+           VALUES (:service, :name, :machine, :slots, :tools, :host, :pid, :metrics_url, :lease, qjs_now(), qjs_now())
            RETURNING id""",
         **asdict(presence),
         host=socket.gethostname(),

@@ -88,6 +88,7 @@ process = Table(
     _required("name", Text),
     Column("machine", Text),
     Column("slots", Integer),
+    _required("tools", ARRAY(Text), default="'{}'"),  # the outside programs that an executor found at its start
     _required("host", Text),
     _required("pid", Integer),
     _required("metrics_url", Text),
@@ -349,6 +350,57 @@ batch = Table(
     _partial("batch_job", "job_id", where="job_id IS NOT NULL AND NOT superseded"),
 )
 
+# One batch of a task group's documents. It is never pruned, like the PDFs that it filed.
+document_batch = Table(
+    "document_batch",
+    metadata,
+    _id(),
+    _required("run_id", BigInteger),  # the last run that worked on it
+    _required("code", Text),
+    _required("descr", Text),
+    Column("leg_state", Text),
+    _required("byuser", Text),
+    _required("pcname", Text),
+    _required("timestart", Time),
+    Column("timeend", Time),
+    _required("sealed", Boolean, default="false"),  # its PDFs are being sent on, so it takes no more tasks
+    Column("pdffolder", Text),
+    Column("to_printer", Text),
+    Column("bundle", Text),
+    _partial("document_batch_unfinished", "code", where="timeend IS NULL"),
+)
+
+# What became of one task in such a batch.
+document = Table(
+    "document",
+    metadata,
+    _id(),
+    _required("batch_id", BigInteger, ForeignKey("document_batch.id")),
+    _required("task", Text),  # a digest that finds the task in the firm's table
+    _required("settled", Boolean, default="false"),  # the firm's database is known to have its side of this
+    _required("ourfile", Text),
+    _required("taskcode", Text),
+    Column("leg_state", Text),
+    Column("taskerror", Text),
+    Column("error_desc", Text),
+    Column("error_det", Text),
+    _required("doc_codes", ARRAY(Text)),
+    _required("files", ARRAY(BigInteger), default="'{}'"),
+    _required("timestart", Time),
+    _required("timeend", Time),
+    _required("seconds", Double),
+    Column("pdffile", Text),
+    Column("print_job", Text),
+    _required("printed", Boolean, default="false"),
+    Column("qa_user", Text),
+    Column("qa_date", Time),
+    Column("qa_passed", Boolean),
+    Column("qa_reason", Text),
+    Index("document_task", "batch_id", "task", unique=True),
+    Index("document_account", "ourfile"),
+    _partial("document_unsettled", "taskcode", where="NOT settled"),
+)
+
 # What the console asks of another service, and its answer.
 errand = Table(
     "errand",
@@ -433,6 +485,7 @@ lan_mail = Table(
     _required("body", Text),
     _required("sent_at", Time),
     Column("read_at", Time),
+    Column("archived_at", Time),
     Index("lan_mail_inbox", "user_key", "id"),
 )
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from tests.bench import accounts, mail, moving_in, scheduling, sftp
+from tests.bench import accounts, letters, mail, moving_in, scheduling, sftp
 from tests.support.servers import embedded
 
 BENCHMARKS = {
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "accounts-large": accounts.compare_large_fan_out,
     "moving-in": moving_in.measure_moving_in,
     "sftp": sftp.compare_download,
+    "letters": letters.compare_letters,
 }
 
 if __name__ == "__main__":

@@ -5,9 +5,9 @@ from tests.support.office import TOKEN
 ROLES = ["user", "viewer", "operator", "admin"]
 LEAST_ROLE = {
     "user": r"GET (jobs|jobs/\{name}/(why|next|current-run)|runs.*|inbox)|POST (inbox/.*|jobs/\{name}/runs)",
-    "viewer": "GET (events|deliveries|status|machines|rules|batches.*|ledger|triggers)",
+    "viewer": "GET (events|deliveries|status|machines|rules|batches.*|ledger|triggers|document.*|checks)",
     "operator": r"GET (definitions|jobs/\{name}/revisions)|POST (.*/(hold|release|terminate|\{action})|eval|previews)"
-    "|POST (deliveries/resend|batches/.*)",
+    "|POST (deliveries/resend|batches/.*|.*/qa)",
 }
 
 

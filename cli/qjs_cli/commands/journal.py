@@ -70,6 +70,7 @@ def events(
 def inbox(
     mail: Annotated[int | None, typer.Argument(help="Print this mail, and mark it as read.")] = None,
     unread: Annotated[bool, typer.Option("--unread", help="Only unread mail.")] = False,
+    archived: Annotated[bool, typer.Option("--archived", help="The archive, in place of the inbox.")] = False,
     mark_read: Annotated[bool, typer.Option("--mark-read", help="Mark all as read.")] = False,
     user: Annotated[str | None, typer.Option(help="Another user's inbox; for administrators.")] = None,
     limit: Limit = 50,
@@ -81,7 +82,7 @@ def inbox(
     elif mail is None:
         columns: Columns = {"MAIL": "id", "": lambda one: "" if one["read_at"] else "new", "SENT": time_of("sent_at")}
         print_listing(
-            get("inbox", user=user, unread=unread, limit=limit),
+            get("inbox", user=user, unread=unread, archived=archived, limit=limit),
             as_json,
             columns | {"SUBJECT": "subject"},
             "No LAN mail.",

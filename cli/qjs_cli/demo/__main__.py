@@ -8,6 +8,7 @@ import asyncpg
 import yaml
 
 from qjs_cli.console_client import Unavailable, post, send
+from qjs_cli.demo.letter_templates import write_templates
 from qjs_cli.local.home import Home
 from qjs_cli.printing import tell
 from qjs_contracts.refusal import Refused
@@ -31,6 +32,7 @@ async def _generate(server_url: str, size: int) -> str:
     if not is_generated or size not in (0, await firm.fetchval("SELECT accounts FROM generated_firm")):
         tell(f"Generating a demo firm of {size or _DEFAULT_SIZE:,} accounts ...")
         await firm.execute((_HERE / "firm.sql").read_text().replace(":size", str(size or _DEFAULT_SIZE)))
+        await firm.execute((_HERE / "letters.sql").read_text())
         await firm.execute("VACUUM ANALYZE")
     await firm.close()
     return url
@@ -42,6 +44,7 @@ def add_demo(size: int) -> None:
     if accounts and accounts["connection"] != "demo-firm":
         raise Refused("this installation has accounts of its own, which the demo's would replace.")
     (folder := home.path / "demo").mkdir(exist_ok=True)
+    write_templates(folder / "templates")
     url = asyncio.run(_generate(home.environment()["QJS_DATABASE_URL"], size))
     values = {"MACHINE": home.read("installation")["machine"], "FOLDER": str(folder), "URL": url}
     texts = {file.name: file.read_text() for file in _HERE.iterdir() if file.name.endswith(".yaml")}

@@ -8,11 +8,13 @@ from qjs_contracts.fields import keys_of, problem_at
 from qjs_contracts.refusal import did_you_mean
 from qjs_contracts.steps.attach import AttachStep
 from qjs_contracts.steps.docimport import DocimportStep
+from qjs_contracts.steps.documents import DocumentsStep
 from qjs_contracts.steps.http import HttpStep
 from qjs_contracts.steps.processes import CommandStep, RunStep, ShellStep
 from qjs_contracts.steps.qfilestep import QFileStep
 from qjs_contracts.steps.settings import StepSettings
 from qjs_contracts.steps.transfers import DownloadStep, FetchMailStep, TransferStep, UploadStep
+from qjs_contracts.steps.upkeep import ArchiveMailStep, BackupStep, PackStep
 
 STEP_KINDS: dict[str, type[StepSettings]] = {
     "command": CommandStep,
@@ -26,6 +28,10 @@ STEP_KINDS: dict[str, type[StepSettings]] = {
     "transfer": TransferStep,
     "fetch_mail": FetchMailStep,
     "docimport": DocimportStep,
+    "documents": DocumentsStep,
+    "backup": BackupStep,
+    "pack": PackStep,
+    "archive_mail": ArchiveMailStep,
 }
 
 

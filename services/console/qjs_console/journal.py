@@ -31,12 +31,14 @@ async def list_events(
     return [EventView.model_validate(row) for row in sorted(rows, key=lambda row: row.id)]
 
 
-async def list_inbox(db: AsyncConnection, user_key: str, *, unread: bool, limit: int) -> list[LanMail]:
+async def list_inbox(db: AsyncConnection, user_key: str, *, unread: bool, archived: bool, limit: int) -> list[LanMail]:
     rows = await fetch(
         db,
         """SELECT *, run_id AS run FROM lan_mail WHERE user_key = :user AND (read_at IS NULL OR NOT :unread)
+             AND (archived_at IS NOT NULL) = :archived
            ORDER BY id DESC LIMIT :limit""",
         user=user_key,
+        archived=archived,
         unread=unread,
         limit=limit,
     )

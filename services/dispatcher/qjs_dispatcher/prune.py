@@ -52,7 +52,7 @@ DELETE FROM run WHERE id = ANY (:runs)
 _OLD_ROWS = {
     "event": "run_id IS NULL AND actor IS NULL AND at < :before AND NOT unpublished AND NOT unnoticed",
     "delivery": "status <> 'pending' AND made_at < :before",
-    "lan_mail": "sent_at < :before",
+    "lan_mail": "sent_at < :before AND archived_at IS NULL",
     "process": "ended_at < :before",
     "errand": "answer IS NOT NULL AND asked_at < :before",
 }
@@ -92,3 +92,4 @@ async def prune_old(engine: AsyncEngine) -> None:
             await _remove_rows(db, table, where, before)
         audit = "actor IS NOT NULL AND at < :before AND NOT unpublished"
         await _remove_rows(db, "event", audit, now - settings.keep_audit)
+        await _remove_rows(db, "lan_mail", "archived_at < :before", now - settings.keep_audit)

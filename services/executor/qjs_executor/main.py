@@ -10,6 +10,7 @@ from qjs_executor.executor import Executor
 from qjs_executor.guard import GRACE_SECONDS
 from qjs_executor.process_tree import adopt_orphans
 from qjs_executor.store import Store
+from qjs_executor.tools import installed_tools
 from qjs_executor.transfers.watching import IDLE_SECONDS, Watcher
 from qjs_infra.database import BY_INDEX, DATABASE_ERRORS, Database
 from qjs_infra.service import Service
@@ -23,7 +24,8 @@ async def serve(environment: Environment, machine: str, slots: int) -> None:
     store = Store(Database(environment.database_url.get_secret_value(), "executor", BY_INDEX, patience=30))
     service = Service("executor", environment, store.engine)
     await service.reach_database()
-    executor = Executor(store, replace(service.presence, machine=machine, slots=slots), service.vault)
+    me = replace(service.presence, machine=machine, slots=slots, tools=installed_tools())
+    executor = Executor(store, me, service.vault)
 
     async def renew() -> float | None:
         # A connection that has gone dead without a word must not use up the lease.

@@ -86,6 +86,26 @@ def upgrade() -> None:
     op.create_index("delivery_run", "delivery", ["run_id"])
     op.create_index("delivery_sent", "delivery", ["sent_at"], postgresql_where=sa.text("sent_at IS NOT NULL"))
     op.create_table(
+        "document_batch",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.Column("code", sa.Text(), nullable=False),
+        sa.Column("descr", sa.Text(), nullable=False),
+        sa.Column("leg_state", sa.Text(), nullable=True),
+        sa.Column("byuser", sa.Text(), nullable=False),
+        sa.Column("pcname", sa.Text(), nullable=False),
+        sa.Column("timestart", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("timeend", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("sealed", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("pdffolder", sa.Text(), nullable=True),
+        sa.Column("to_printer", sa.Text(), nullable=True),
+        sa.Column("bundle", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        "document_batch_unfinished", "document_batch", ["code"], postgresql_where=sa.text("timeend IS NULL")
+    )
+    op.create_table(
         "errand",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -169,6 +189,7 @@ def upgrade() -> None:
         sa.Column("body", sa.Text(), nullable=False),
         sa.Column("sent_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("read_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("archived_at", sa.DateTime(timezone=True), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("lan_mail_inbox", "lan_mail", ["user_key", "id"])
@@ -211,6 +232,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("machine", sa.Text(), nullable=True),
         sa.Column("slots", sa.Integer(), nullable=True),
+        sa.Column("tools", postgresql.ARRAY(sa.Text()), server_default=sa.text("'{}'"), nullable=False),
         sa.Column("host", sa.Text(), nullable=False),
         sa.Column("pid", sa.Integer(), nullable=False),
         sa.Column("metrics_url", sa.Text(), nullable=False),
@@ -376,6 +398,39 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("child_id", "parent_id"),
     )
     op.create_index("dependency_parent", "dependency", ["parent_id"])
+    op.create_table(
+        "document",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("batch_id", sa.BigInteger(), nullable=False),
+        sa.Column("task", sa.Text(), nullable=False),
+        sa.Column("settled", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("ourfile", sa.Text(), nullable=False),
+        sa.Column("taskcode", sa.Text(), nullable=False),
+        sa.Column("leg_state", sa.Text(), nullable=True),
+        sa.Column("taskerror", sa.Text(), nullable=True),
+        sa.Column("error_desc", sa.Text(), nullable=True),
+        sa.Column("error_det", sa.Text(), nullable=True),
+        sa.Column("doc_codes", postgresql.ARRAY(sa.Text()), nullable=False),
+        sa.Column("files", postgresql.ARRAY(sa.BigInteger()), server_default=sa.text("'{}'"), nullable=False),
+        sa.Column("timestart", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("timeend", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("seconds", sa.Double(), nullable=False),
+        sa.Column("pdffile", sa.Text(), nullable=True),
+        sa.Column("print_job", sa.Text(), nullable=True),
+        sa.Column("printed", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("qa_user", sa.Text(), nullable=True),
+        sa.Column("qa_date", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("qa_passed", sa.Boolean(), nullable=True),
+        sa.Column("qa_reason", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["batch_id"],
+            ["document_batch.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("document_account", "document", ["ourfile"])
+    op.create_index("document_task", "document", ["batch_id", "task"], unique=True)
+    op.create_index("document_unsettled", "document", ["taskcode"], postgresql_where=sa.text("NOT settled"))
     op.create_table(
         "fallback",
         sa.Column("parent_id", sa.BigInteger(), nullable=False),

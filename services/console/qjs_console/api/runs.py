@@ -95,12 +95,13 @@ async def events(
 
 @router.get("/inbox")
 async def inbox(
-    caller: Anyone, db: Db, user: str | None = None, unread: bool = False, limit: Limit = 50
+    caller: Anyone, db: Db, user: str | None = None, unread: bool = False, archived: bool = False, limit: Limit = 50
 ) -> list[LanMail]:
     """The caller's LAN mail, newest first. An administrator may look at another's."""
     if user is not None and user.casefold() != caller.key and not caller.role.covers(Role.ADMIN):
         raise Forbidden("only an administrator may read another user's LAN mail.")
-    return await journal.list_inbox(db, await find_person(db, user or caller.name), unread=unread, limit=limit)
+    owner = await find_person(db, user or caller.name)
+    return await journal.list_inbox(db, owner, unread=unread, archived=archived, limit=limit)
 
 
 @router.post("/inbox/read")
