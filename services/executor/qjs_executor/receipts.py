@@ -47,3 +47,18 @@ class Receipts:
             f"INSERT INTO {self._table} (scope, item, detail) VALUES ({', '.join([self._mark] * 3)})",
             [(self._scope, item, detail) for item, detail in items.items()],
         )
+
+    def all(self) -> dict[str, str | None]:
+        self._cursor.execute(f"SELECT item, detail FROM {self._table} WHERE scope = {self._mark}", [self._scope])
+        return dict(self._cursor.fetchall())
+
+    def amend(self, item: str, detail: str) -> None:
+        self._cursor.execute(
+            f"UPDATE {self._table} SET detail = {self._mark} WHERE scope = {self._mark} AND item = {self._mark}",
+            [detail, self._scope, item],
+        )
+
+    def forget(self, item: str | None = None) -> None:
+        """With no item, all of the scope."""
+        where, values = (f" AND item = {self._mark}", [item]) if item else ("", [])
+        self._cursor.execute(f"DELETE FROM {self._table} WHERE scope = {self._mark}{where}", [self._scope, *values])

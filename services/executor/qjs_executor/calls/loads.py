@@ -1,0 +1,71 @@
+"""What a load needs so that its follow-up happens once, whichever run of the job does it."""
+
+from typing import Any
+
+from qjs_contracts.refusal import Refused
+from qjs_executor.calls import site
+from qjs_executor.calls.caller import Call
+from qjs_infra.database import as_json, execute, fetch_one, fetch_value
+from qjs_infra.run_requests import request_on_behalf
+
+
+async def job_id(call: Call) -> int:
+    return call.job_id
+
+
+async def step_has_succeeded(call: Call, run: int, step: int) -> bool:
+    """A run that has been pruned counts as one that did."""
+    sql = "SELECT coalesce(steps @> :entry, false) FROM run WHERE id = :run"
+    return await fetch_value(call.db, sql, run=run, entry=as_json([{"step": step, "status": "SUCCESS"}])) is not False
+
+
+async def set_batches_aside(call: Call, step: int) -> None:
+    """A step follows one batch at a time, and a load has one for each file. Its notes say which are unfinished."""
+    await execute(
+        call.db,
+        """UPDATE batch SET superseded = true, attempt = 0
+           WHERE job_id = :job AND NOT superseded AND frozen -> 'params' ->> 'qjs_load' IS NOT NULL AND step = :step""",
+        job=call.job_id,
+        step=step,
+    )
+
+
+async def take_up_batch(call: Call, step: int, key: str, since: int, anew: bool) -> bool:
+    """Whether this load's batch is over. If not, the step's next `fire_trigger` goes on with it, or begins it."""
+    batch = await fetch_one(
+        call.db,
+        """SELECT id, run_id, status FROM batch
+           WHERE run_id >= :since AND job_id = :job AND matches IS NOT NULL AND frozen #>> '{params,qjs_load}' = :key
+           ORDER BY id DESC LIMIT 1""",
+        since=since,
+        job=call.job_id,
+        key=key,
+    )
+    is_over = bool(batch and batch.status in ("done", "undone"))
+    goes_on = batch.id if batch and not is_over and (not anew or batch.run_id in call.lineage) else None
+    await set_batches_aside(call, step)
+    sql = "UPDATE batch SET run_id = :run, step = :step, attempt = 0, superseded = false WHERE id = :batch"
+    await execute(call.db, sql, run=call.run, step=step, batch=goes_on)
+    return is_over
+
+
+async def request_job(call: Call, name: str, file: str, key: str) -> None:
+    await execute(call.db, "SELECT qjs_take_turn()")
+    takes_file = await fetch_value(
+        call.db,
+        """SELECT definition #> '{params,file}' IS NOT NULL FROM job JOIN revision ON revision.id = job.revision_id
+           WHERE key = :key AND deleted_at IS NULL""",
+        key=name.casefold(),
+    )
+    params = {"file": file} if takes_file else {}
+    if problem := await request_on_behalf(call.db, call.run, f"run {call.run}", name, [params], once=f"load:{key}"):
+        raise Refused(f"{file} is loaded, but {name} could not be asked for: {problem}")
+
+
+async def tell_once(call: Call, key: str, mail: dict[str, Any]) -> bool:
+    """A rejected file that stays in its folder is checked at every run, and its sender hears of it once."""
+    if await site.recall(call, key):
+        return False
+    await site.remember(call, key, True)
+    await site.mail(call, [mail], "notice")
+    return True

@@ -1,0 +1,1 @@
+"""Reading, checking and loading files, for the `load` step."""

@@ -1,0 +1,60 @@
+"""What follows a load.
+
+A note of it commits with the load, in the firm's database. The note stays until the scheduler has recorded that the step
+succeeded, so whichever run comes next finishes what a killed one left. Each part goes under the note's own key, and so
+is done once.
+"""
+
+import hashlib
+import json
+import secrets
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from qjs_executor.databases import Database
+from qjs_executor.loading.loader import Loaded
+from qjs_executor.receipts import Receipts
+from qjs_executor.site import Site
+
+
+class FollowUps:
+    def __init__(self, database: Database, site: Site, scope: str, settings: Mapping[str, Any]) -> None:
+        self._site, self._settings = site, settings
+        owner = f"{site.call('loads.job_id')} {scope}"
+        self._notes = Receipts(database, f"follow-up {hashlib.sha256(owner.encode()).hexdigest()}")
+        self._own = {"run": site.run, "work": site.work, "step": site.step}
+
+    def note(self, name: str, loaded: Loaded) -> tuple[str, dict[str, Any]]:
+        """In the load's transaction."""
+        key = f"{time.time_ns():020}-{secrets.token_hex(8)}"
+        note = {"file": name, "counts": loaded.counts, "accounts": loaded.accounts, "first_run": self._site.run}
+        note |= self._own | dict(self._settings)
+        self._notes.take({key: json.dumps(note)})
+        return key, note
+
+    def left_behind(self) -> dict[str, dict[str, Any]]:
+        left = {}
+        for key, detail in sorted(self._notes.all().items()):
+            note = json.loads(detail or "{}")
+            if note["work"] == self._site.work:
+                if note["step"] != self._site.step:
+                    continue
+            elif self._site.call("loads.step_has_succeeded", run=note["run"], step=note["step"]):
+                self._notes.forget(key)
+                continue
+            left[key] = note | self._own
+            self._notes.amend(key, json.dumps(left[key]))
+        return left
+
+    def carry_out(self, key: str, note: Mapping[str, Any]) -> None:
+        site = self._site
+        if note.get("trigger") and note["accounts"]:
+            anew = bool(site.request.get("anew"))
+            if not site.call("loads.take_up_batch", step=site.step, key=key, since=note["first_run"], anew=anew):
+                site.params = site.params | {"qjs_load": key}
+                site.fire_trigger(note["trigger"], note["accounts"])
+                site.call("loads.set_batches_aside", step=site.step)
+        for job in note.get("jobs", []):
+            site.call("loads.request_job", name=job, file=note["file"], key=key)
+            site.say(f"Asked for {job}.")

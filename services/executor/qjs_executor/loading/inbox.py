@@ -1,0 +1,91 @@
+"""The files that a load finds, and where they go afterwards."""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from qjs_contracts.durations import parse_duration
+from qjs_executor.folders import matches, whole_file
+from qjs_executor.site import Site
+
+_MEMOS = (".fpt", ".dbt")
+_NEVER_ROWS = (*_MEMOS, ".cdx", ".idx", ".mdx", ".xsd", ".part", ".filepart")
+
+
+def memo_of(path: Path) -> Path | None:
+    if path.suffix.lower() != ".dbf":
+        return None
+    names = [f"{path.stem}{ending}".casefold() for ending in _MEMOS]
+    return next((one for one in sorted(path.parent.iterdir()) if one.name.casefold() in names), None)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Incoming:
+    """A file as it was when it was found. A table and its memo file count as one."""
+
+    def __init__(self, path: Path, *, is_upload: bool = False) -> None:
+        self.path, self.is_upload = path, is_upload
+        self.name = path.name.encode(errors="replace").decode()
+        self._parts = [path, *filter(None, [memo_of(path)])]
+        self._state = self._looked_at()
+        digests = list(map(_digest, self._parts))
+        self.own_digest = digests[0]
+        self.digest = hashlib.sha256("".join(digests).encode()).hexdigest() if digests[1:] else digests[0]
+
+    def _looked_at(self) -> list[tuple[int, int, int]]:
+        return [(one.st_ino, one.st_size, one.st_mtime_ns) for one in map(Path.stat, self._parts)]
+
+    def has_changed(self) -> bool:
+        try:
+            return self._looked_at() != self._state
+        except FileNotFoundError:
+            return True
+
+    def move_to(self, folder: Path) -> None:
+        """It never takes the place of another file, and goes only when its copy is on the disk."""
+        if self.is_upload or self.has_changed() or folder.resolve() == self.path.parent.resolve():
+            return
+        targets = [folder / part.name for part in self._parts]
+        if any(to.exists() and _digest(to) != _digest(part) for part, to in zip(self._parts, targets, strict=True)):
+            targets = [to.with_stem(f"{to.stem}-{self.digest[:12]}") for to in targets]
+        for part, to in zip(self._parts, targets, strict=True):
+            with part.open("rb") as source, whole_file(to) as copy:
+                shutil.copyfileobj(source, copy)
+        if not self.has_changed():
+            for part in self._parts:
+                part.unlink()
+
+
+def incoming(settings: Mapping[str, Any], site: Site) -> Iterator[Incoming]:
+    """The upload that this run was asked for with, or else the files that match, by name."""
+    if upload := site.request.get("upload"):
+        if upload["format"].casefold() == settings.get("format", "").casefold():
+            kept = next(file for file in site.kept() if file["name"] == upload["name"])
+            yield Incoming(site.fetch(kept), is_upload=True)
+        return
+    if "file" not in settings:
+        return
+    pattern, quiet = (
+        site.file_name(settings["file"]),
+        parse_duration(settings["settle"]).total_seconds() if "settle" in settings else 0,
+    )
+    for path in site.folders.find(pattern):
+        is_beside = path.name.startswith("~$") or path.suffix.lower() in _NEVER_ROWS  # ~$ is Excel's lock file
+        if (is_beside and not pattern.endswith(path.name)) or not matches(path.name, site.request.get("only") or "*"):
+            continue
+        try:
+            if memo := memo_of(path):
+                site.folders.path(str(memo))  # refuses a link that leads elsewhere
+            if quiet and time.time() - path.stat().st_mtime < quiet:
+                continue
+            found = Incoming(path)
+        except FileNotFoundError:  # another job has taken it
+            continue
+        yield found

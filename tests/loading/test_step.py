@@ -1,0 +1,233 @@
+"""The load step in a running installation."""
+
+import hashlib
+import os
+import secrets
+import signal
+import sqlite3
+from contextlib import closing
+
+import openpyxl
+import psutil
+import psycopg
+import pytest
+
+from tests.support.books import ACCOUNTS, Books
+from tests.support.firm import qjs
+from tests.support.servers import sql, until
+
+FIRST, SECOND = "id,ourfile\n1,000001\n2,000002\n", "id,ourfile\n3,000003\n"
+
+
+@pytest.fixture(scope="module")
+def books(firm, servers):
+    with servers.database() as url:
+        (books := Books(url)).renew()
+        rule = {"trigger": "PAID", "actions": [{"set": {"debt.touches": "debt.touches + 1"}}]}
+        firm.apply(connections={"books": {"url": url}}, accounts=ACCOUNTS, rules={"paid": rule})
+        yield books
+
+
+class Desk:
+    """A job, a table and a folder of one test's own."""
+
+    def __init__(self, firm, books, folder):
+        self.firm, self.books, self.folder, self.name = firm, books, folder, f"t{secrets.token_hex(4)}"
+        books.sql(f"CREATE TABLE {self.name} (id int, ourfile char(8))")
+        books.sql("UPDATE debt SET touches = 0")
+        firm.apply({f"{self.name}-report": {"params": {"file": ""}}}, folders={"in": str(folder)})
+
+    def define(self, job=None, **load):
+        step = {"load": {"file": "in/*.csv", "connection": "books", "table": self.name, **load}}
+        self.firm.apply({self.name: {"steps": [step], "on_failure": "continue", **(job or {})}})
+
+    def put(self, **files):
+        for name, text in files.items():
+            (self.folder / f"{name}.csv").write_text(text)
+
+    def run(self, **request):
+        return self.firm.wait_for(self.firm.request(self.name, **request))
+
+    def ids(self):
+        return [row[0] for row in self.books.sql(f"SELECT id FROM {self.name} ORDER BY id")]
+
+    def own(self, statement, *arguments):
+        return [tuple(row) for row in sql(self.firm.joining["QJS_DATABASE_URL"], statement, *arguments)]
+
+    def is_quiet(self, run):
+        return self.own("SELECT status, quiet FROM run WHERE id = $1", run["id"]) == [("SUCCESS", True)]
+
+    def followed(self):
+        """The accounts' touches, and the files for which the report was asked."""
+        asked = (
+            "SELECT request #>> '{params,file}' FROM run JOIN job ON job.id = job_id WHERE name = $1 ORDER BY run.id"
+        )
+        touches = self.books.sql("SELECT touches FROM debt ORDER BY ourfile LIMIT 4")
+        return [one for (one,) in touches], [one for (one,) in self.own(asked, f"{self.name}-report")]
+
+    def kill_the_step(self):
+        slots = psutil.Process(self.firm.pid("executor")).children()
+        (step,) = (child for slot in slots for child in slot.children())
+        step.kill()
+
+
+@pytest.fixture
+def desk(firm, books, tmp_path):
+    return Desk(firm, books, tmp_path)
+
+
+def test_a_file_is_loaded_once_under_any_name_unless_someone_asks(desk, firm):
+    desk.define(max_files=1)
+    assert desk.is_quiet(desk.run())
+    desk.put(a=FIRST, b=FIRST, c=SECOND)
+    assert "a.csv: 2 read, 2 inserted" in firm.qjs("load", desk.name, "--dry-run")
+    assert desk.ids() == []
+    assert b"reached max_files" in firm.output(desk.run())
+    assert desk.ids() == [1, 2]
+    desk.run()
+    assert desk.is_quiet(desk.run())
+    assert desk.ids() == [1, 2, 3]
+    assert firm.try_qjs("load", desk.name, "--again").returncode == 2
+    firm.qjs("load", desk.name, "c.csv", "--again")
+    assert desk.ids() == [1, 2, 3, 3]
+
+
+def test_loaded_and_rejected_files_are_moved_and_replace_nothing(desk):
+    desk.define(archive="in/done", rejected="in/bad")
+    desk.put(a="id\nx\n", b=FIRST)
+    assert desk.run()["detail"] == 'a.csv was rejected, with 1 error: row 2, id: "x" is not a number'
+    desk.put(b=SECOND)
+    assert desk.run()["status"] == "SUCCESS"
+    assert sorted(path.read_text() for path in desk.folder.glob("done/b*.csv")) == [FIRST, SECOND]
+    assert (list(desk.folder.glob("*.csv")), (desk.folder / "bad/a.csv").exists()) == ([], True)
+    assert desk.ids() == [1, 2, 3]
+
+
+def test_the_sender_of_a_rejected_file_gets_its_sheet_once(desk, firm):
+    desk.define()
+    desk.put(a=(text := "id,ourfile\n1,1\n=1+1,2\n"))
+    arrival = "INSERT INTO arrival VALUES ($1, 'a.csv', 'mail', 'vendor@example.com', now())"
+    desk.own(arrival, hashlib.sha256(text.encode()).hexdigest())
+    runs = [desk.run(), desk.run()]
+    assert ([run["status"] for run in runs], desk.ids()) == (["ERROR", "ERROR"], [])
+    mails = desk.own("SELECT subject, cardinality(files) FROM delivery WHERE recipient = 'vendor@example.com'")
+    assert mails == [("a.csv was rejected, with 1 error", 1)]
+    firm.qjs("files", runs[1]["id"], "--to", desk.folder / "saved")
+    rows = list(openpyxl.load_workbook(desk.folder / "saved/a.csv.problems.xlsx", data_only=True).active.values)
+    assert rows[1] == ("3", "id", "=1+1", "is not a number", "error")
+
+
+def test_each_file_fires_its_accounts_and_asks_for_its_jobs(desk):
+    desk.define(follow_up={"trigger": "PAID", "jobs": f"{desk.name}-report"})
+    desk.put(a=FIRST, b="id,ourfile\n3,000002\n4,000002\n5,999999\n")
+    assert desk.run()["status"] == "SUCCESS"
+    assert desk.is_quiet(desk.run())
+    assert desk.followed() == ([1, 2, 0, 0], ["a.csv", "b.csv"])
+
+
+def test_a_kill_before_the_commit_leaves_no_rows_and_no_receipt(desk, firm, books):
+    desk.define()
+    desk.put(a=FIRST)
+    with psycopg.connect(books.url) as blocker:
+        blocker.execute(f"LOCK {desk.name} IN SHARE MODE")
+        run = firm.request(desk.name)
+        until(
+            lambda: books.sql("SELECT 1 FROM pg_locks WHERE NOT granted AND relation = $1::text::regclass", desk.name)
+        )
+        desk.kill_the_step()
+        assert firm.wait_for(run)["status"] == "ERROR"
+    assert (desk.ids(), desk.run()["status"], desk.ids()) == ([], "SUCCESS", [1, 2])
+
+
+@pytest.mark.parametrize("then", ["resume", "schedule"])
+def test_a_kill_between_the_commit_and_the_rules_neither_loses_nor_doubles_them(desk, firm, then):
+    follow_up = {"trigger": "PAID", "jobs": f"{desk.name}-report"}
+    desk.define(follow_up=follow_up)
+    desk.put(a=FIRST, b=SECOND)
+    os.kill(rules := firm.pid("qfilestep"), signal.SIGSTOP)
+    try:
+        run = firm.request(desk.name)
+        until(lambda: desk.own("SELECT 1 FROM batch WHERE run_id = $1", run))
+        desk.kill_the_step()
+        assert (firm.wait_for(run)["status"], desk.ids()) == ("ERROR", [1, 2])
+    finally:
+        os.kill(rules, signal.SIGCONT)
+    if then == "resume":
+        assert desk.run(resume=True)["status"] == "SUCCESS"
+    else:
+        desk.define({"schedule": {"every": "1s"}}, follow_up=follow_up)
+        until(lambda: len(desk.followed()[1]) == 2)
+        desk.define(follow_up=follow_up)
+        desk.run()
+    assert (desk.ids(), desk.followed()) == ([1, 2, 3], ([1, 1, 1, 0], ["a.csv", "b.csv"]))
+
+
+def test_a_new_run_goes_on_with_the_batch_that_a_failed_one_left_half_done(desk, books):
+    follow_up = {"trigger": "PAID", "jobs": f"{desk.name}-report"}
+    desk.define(follow_up=follow_up)
+    desk.put(a=FIRST)
+    books.sql("UPDATE debt SET touches = 9999 WHERE ourfile = '000002'")
+    assert (desk.run()["status"], desk.followed()) == ("ERROR", ([1, 9999, 0, 0], []))
+    books.sql("UPDATE debt SET touches = 0 WHERE ourfile = '000002'")
+    desk.define({"schedule": {"every": "1s"}}, follow_up=follow_up)
+    until(lambda: desk.followed()[1])
+    desk.define(follow_up=follow_up)
+    desk.run()
+    assert desk.followed() == ([1, 1, 0, 0], ["a.csv"])
+
+
+def test_a_follow_up_that_was_done_is_not_done_again_when_its_step_failed_later(desk):
+    desk.define(follow_up={"trigger": "PAID", "jobs": f"{desk.name}-report"}, rejected="in/bad")
+    desk.put(a=FIRST, b="id\nx\n")
+    assert desk.run()["status"] == "ERROR"
+    assert not desk.is_quiet(desk.run())  # so that the job's report and dependants are not lost
+    assert desk.is_quiet(desk.run())
+    assert desk.followed() == ([1, 1, 0, 0], ["a.csv"])
+
+
+def test_only_a_formats_users_may_upload_and_each_sees_only_their_own(desk, firm):
+    firm.apply(formats={desk.name: {"uploads": {"job": desk.name, "users": "clerk"}}})
+    load = {"load": {"format": desk.name, "connection": "books", "table": desk.name}}
+    desk.define({"steps": [{"command": "false"}, load]})  # an upload begins at its load step
+    tokens = {}
+    for user in ("clerk", "other"):
+        firm.http.put(f"users/{user}", json={"role": "user"}).raise_for_status()
+        tokens[user] = firm.post(f"users/{user}/tokens")["token"]
+
+    def upload(user, name, *options):
+        env = {"QJS_URL": firm.joining["QJS_URL"], "QJS_TOKEN": tokens[user]}
+        done = qjs("upload", desk.name, desk.folder / f"{name}.csv", *options, env=env)
+        return done.returncode, done.stdout.partition(".")[0]
+
+    desk.put(good=FIRST, bad="id\nx\n")
+    counts = "2 read, 2 inserted, 0 updated, 0 unchanged, 0 skipped"
+    assert upload("other", "good") == (2, "")
+    assert (upload("clerk", "good", "--dry-run"), desk.ids()) == ((0, counts), [])
+    assert upload("clerk", "bad") == (1, "")
+    assert openpyxl.load_workbook(desk.folder / "bad.csv.problems.xlsx").active["C2"].value == "x"
+    assert upload("clerk", "good") == (0, counts)
+    assert (upload("clerk", "good"), desk.ids()) == ((0, "This file has been loaded before"), [1, 2])
+    sent = firm.http.post(f"formats/{desk.name}/uploads", params={"name": "../../x.csv"}, content=SECOND).json()
+    assert (sent["name"], firm.wait_for(sent["run"])["status"]) == ("x.csv", "SUCCESS")
+    assert (
+        firm.http.get(f"uploads/{sent['run']}", headers={"Authorization": f"Bearer {tokens['clerk']}"}).status_code
+        == 404
+    )
+
+
+@pytest.mark.parametrize("kind", ["mariadb", "sqlite"])
+def test_receipts_are_kept_in_the_other_databases_and_go_with_a_dropped_table(desk, firm, request, kind):
+    if kind == "mariadb":
+        url, connection = request.getfixturevalue("mariadb").new_database()
+    else:
+        url, connection = f"sqlite:///{desk.folder}/a.db", sqlite3.connect(desk.folder / "a.db", isolation_level=None)
+    firm.apply(connections={kind: {"url": url}})
+    desk.define(connection=kind, create=True)
+    desk.put(a=FIRST, b=FIRST, c=SECOND)
+    with closing(connection):
+        for _ in range(2):
+            assert desk.run()["detail"] is None
+            assert desk.is_quiet(desk.run())
+            (cursor := connection.cursor()).execute(f"SELECT ourfile FROM {desk.name} ORDER BY 1")
+            assert [one for (one,) in cursor.fetchall()] == ["000001", "000002", "000003"]
+            cursor.execute(f"DROP TABLE {desk.name}")
