@@ -23,6 +23,7 @@ def dock(tmp_path):
 SAME = {
     **{f"{code}.csv": CLEAN.encode(code) for code in ("utf-8", "utf-8-sig", "utf-16", "cp1252")},
     "tabs.xls": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "floats.csv": CLEAN.replace("1234.5", "1234.4999999999998"),
     "mac.csv": CLEAN.replace("\n", "\r"),
     "title.csv": "Claims, March\n,,,\n" + CLEAN.replace("\n0", "\n\n , ,,\n0") + ",,,\n\x1a",
     "joined.csv": CLEAN.replace("008", "claim_id,name,amount,opened\n008"),

@@ -82,6 +82,7 @@ def test_a_file_is_loaded_once_under_any_name_unless_someone_asks(desk, firm):
     desk.put(a=FIRST, b=FIRST, c=SECOND)
     assert "a.csv: 2 read, 2 inserted" in firm.qjs("load", desk.name, "--dry-run")
     assert desk.ids() == []
+    assert desk.is_quiet(firm.json("runs", desk.name)[0])
     assert b"reached max_files" in firm.output(desk.run())
     assert desk.ids() == [1, 2]
     desk.run()

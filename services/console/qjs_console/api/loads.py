@@ -15,6 +15,7 @@ from qjs_console.jobs import find_job
 from qjs_console.requests import PlainText, Request, request_run
 from qjs_console.views import Requested
 from qjs_contracts.refusal import Refused, Unknown
+from qjs_infra.database import as_json, execute
 from qjs_infra.files import read_file
 
 router = APIRouter(tags=["loads"])
@@ -43,8 +44,12 @@ async def load(caller: Operator, db: Turn, name: str, options: LoadOptions) -> R
         raise Refused(f"{job.name} has no load step.")
     if options.again and not options.only:
         raise Refused("say which files to load again: a name, or * for all.")
-    asked = _LoadRequest(**dict(options), steps=list(map(str, steps)) if options.dry_run else [])
-    return await request_run(db, caller, job, asked)
+    run = await request_run(db, caller, job, _LoadRequest(**dict(options)))
+    if options.dry_run:  # even where these are all its steps, so that it never counts as the job's success
+        await execute(
+            db, "UPDATE run SET request = request || :own WHERE id = :run", run=run.id, own=as_json({"steps": steps})
+        )
+    return run
 
 
 @router.post("/formats/{format}/uploads", status_code=201, openapi_extra=_FILE_BODY)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
+from itertools import filterfalse
 from typing import Any
 
 from qjs_contracts.refusal import Refused
@@ -31,8 +32,7 @@ def _limit(values: Values, key: str, given: str, today: date) -> Test:
     return (lambda value: Decimal(value) <= number), f"is more than {given}"
 
 
-def _tests(values: Values, rules: Mapping[str, Any], today: date) -> Iterator[Test]:
-    yield from (_limit(values, key, rules[key], today) for key in ("min", "max") if key in rules)
+def _tests(values: Values, rules: Mapping[str, Any]) -> Iterator[Test]:
     if longest := rules.get("max_length"):
         yield (lambda value: len(value) <= longest), f"is longer than {longest} characters"
     if pattern := rules.get("pattern"):
@@ -50,13 +50,25 @@ def _tests(values: Values, rules: Mapping[str, Any], today: date) -> Iterator[Te
 class Checks:
     def __init__(self, values: Values, rules: Mapping[str, Any], today: date, *, is_warning: bool) -> None:
         self._name, self._is_warning = values.column.name, is_warning
-        self._is_required, self._tests = rules.get("required", False), list(_tests(values, rules, today))
+        self._is_required, self._tests = rules.get("required", False), list(_tests(values, rules))
+        self._limits = [_limit(values, key, rules[key], today) for key in ("min", "max") if key in rules]
+        self._is_number, self._low, self._high = values.column.kind in NUMBERS, rules.get("min"), rules.get("max")
+
+    def _are_well_within_limits(self, values: Sequence[str]) -> bool:
+        """A quick look at the two ends. Floats keep the order of numbers but may tie, so a tie is looked into."""
+        if not self._limits or not (given := list(filter(None, values))):
+            return True
+        if not self._is_number:
+            return all(passes(min(given)) and passes(max(given)) for passes, _ in self._limits)
+        numbers = list(map(float, given))
+        return float(self._low or "-inf") < min(numbers) and max(numbers) < float(self._high or "inf")
 
     def apply(self, rows: Sequence[int], cells: Sequence[str], values: Sequence[str], problems: Problems) -> None:
-        failed = {"": "is empty"} if self._is_required and "" in values else {}
-        distinct = set(values) - {""} if self._tests else set()
-        for passes, cause in reversed(self._tests):
-            failed |= {value: cause for value in distinct if not passes(value)}
+        failed = {"": "is empty"} if self._is_required and not all(values) else {}
+        tests = self._tests if self._are_well_within_limits(values) else self._limits + self._tests
+        distinct = set(values) - {""} if tests else set()
+        for passes, cause in reversed(tests):
+            failed |= dict.fromkeys(filterfalse(passes, distinct), cause)
         if failed:
             for row, cell, value in zip(rows, cells, values, strict=True):
                 if value in failed:

@@ -13,13 +13,14 @@ from qjs_executor.loading.checks import Checks
 from qjs_executor.loading.columns import Column, find, name_for, named, plain, under_format
 from qjs_executor.loading.conventions import Conventions
 from qjs_executor.loading.problems import Problems, Rejected
+from qjs_executor.loading.readers.rows import Batch
 from qjs_executor.loading.source import Source
 from qjs_executor.loading.stage import Stage
 from qjs_executor.loading.tables import Table
 from qjs_executor.loading.values import Values
 
-_MARIADB_CHECK_FAILED = 4025
-_MARIADB_BAD_VALUE = (1265, 1292, 1366, 1644, _MARIADB_CHECK_FAILED)
+# Truncated, malformed, in a wrong character set, refused by a trigger, and refused by a CHECK.
+_MARIADB_BAD_VALUE = (1265, 1292, 1366, 1644, 4025)
 
 
 @dataclass
@@ -138,9 +139,9 @@ class Loader:
             )
         return []
 
-    def _fill(
-        self, stage: Stage, source: Source, placed: dict[int, Column], key: list[Column], problems: Problems
-    ) -> None:
+    def _checked(
+        self, source: Source, placed: dict[int, Column], key: list[Column], problems: Problems
+    ) -> Iterator[Batch]:
         conventions, today = Conventions(source.batches()), self._now.date()
         readers = {at: Values(column, at, conventions, self._settings, self._now) for at, column in placed.items()}
         checks = {
@@ -164,7 +165,7 @@ class Loader:
                 for number, cell in zip(numbers, cells[at], strict=True):
                     if cell:
                         problems.add(number, f"column {at + 1}", cell, "stands under no heading")
-            stage.add(numbers, list(values.values()))
+            yield Batch(numbers, list(values.values()))
 
     def load(self, path: Path, problems: Problems, schema: Path | None) -> Loaded:
         """On MariaDB a missing table is only a temporary one, for a trial: creating it would end the transaction."""
@@ -182,7 +183,7 @@ class Loader:
             placed = self._placed(source, problems)
             key = self._key(columns := list(placed.values()))
             stage = Stage(self._database, self.table, columns, key, self._settings.get("mode", "insert_and_update"))
-            self._fill(stage, source, placed, key, problems)
+            stage.fill(self._checked(source, placed, key, problems))
             stage.check(problems)
             if problems.errors:
                 raise Rejected

@@ -37,10 +37,13 @@ def readings(text: str) -> dict[str, Decimal]:
 
 
 def fitted(number: Decimal, column: Column) -> str:
-    """As the database takes it. Nothing is ever rounded."""
+    """As the database takes it. Nothing is rounded to fit."""
     if not number.is_finite() or abs(number.adjusted()) > 300:
         raise Wrong("is out of range")
     whole, _, fraction = f"{number:f}".partition(".")
+    if column.scale is not None and len(fraction) > column.scale + 5 and len(whole) + column.scale < 12:
+        # Programs print 98765.43 as 98765.42999999999, when they have held it as a float.
+        whole, _, fraction = f"{Decimal(f'{number:.15g}'):f}".partition(".")
     needed = fraction.rstrip("0")
     if column.kind == "integer" and needed:
         raise Wrong("is not a whole number")

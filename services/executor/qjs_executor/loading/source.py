@@ -14,7 +14,7 @@ from qjs_executor.loading.problems import Problems, Rejected
 from qjs_executor.loading.readers.rows import Batch, Grid
 
 _HEADER_WITHIN = 50
-_BATCH_CELLS = 20_000
+_BATCH_CELLS = 6000  # few enough to stay in the processor's cache
 _TOTALS = {
     spelled(f"{word}{end}")
     for word in ("total", "totals", "subtotal", "sub-total", "grand total", "sum")
@@ -143,7 +143,7 @@ class Source:
                 numbers, rows = list(compress(numbers, regular)), list(filter(None, regular))
             columns = [self._tidied(cells) for cells in zip(*rows, strict=True)]
             has_totals = not all(map(_TOTALS.isdisjoint, columns[:_LABELS_WITHIN]))
-            if has_totals or all("" in cells for cells in columns):
+            if has_totals or not any(map(all, columns)):
                 kept = list(map(partial(self._is_data, problems=problems), numbers, zip(*columns, strict=True)))
                 numbers, columns = list(compress(numbers, kept)), [list(compress(one, kept)) for one in columns]
             if numbers:

@@ -1,16 +1,21 @@
 """A file's rows in a temporary table, and the few statements that check them there and apply them."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import select
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from qjs_executor.databases import Database
 from qjs_executor.loading.columns import Column, named
 from qjs_executor.loading.problems import MOST_LISTED, Problems, Rejected
+from qjs_executor.loading.readers.rows import Batch
 from qjs_executor.loading.tables import Table
 
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 _MANY_ROWS = 50_000
+_INDEXED = 100
 
 
 def _escaped(values: Sequence[str]) -> Sequence[str]:
@@ -37,9 +42,17 @@ class Stage:
         # The outer join gives the table's types without their NOT NULL.
         shape = ", ".join(f"{self._old(one)} AS {self._names[one.name]}" for one in columns)
         self._run(
-            f"""CREATE TEMPORARY TABLE qjs_stage AS SELECT 2000000000 AS qjs_row, {shape}
+            f"""CREATE TEMPORARY TABLE qjs_stage {self._index()} AS SELECT 2000000000 AS qjs_row, {shape}
                 FROM (SELECT 1) one LEFT JOIN {table.sql} t ON 1 = 0 LIMIT 0"""
         )
+
+    def _index(self) -> str:
+        """MariaDB's UPDATE joins only by an index, and the table may have none for the key."""
+        if self._dialect != "mariadb" or not self._key:
+            return ""
+        is_long = [one.holds_text and (one.length or _INDEXED + 1) > _INDEXED for one in self._key]
+        parts = (self._names[one.name] + f"({_INDEXED})" * long for one, long in zip(self._key, is_long, strict=True))
+        return f"(INDEX ({', '.join(parts)}))"
 
     def _run(self, statement: str) -> int:
         self._cursor.execute(statement)
@@ -51,23 +64,36 @@ class Stage:
     def _new(self, column: Column) -> str:
         return f"s.{self._names[column.name]}"
 
-    def add(self, numbers: Sequence[int], values: list[Sequence[str]]) -> None:
-        self.rows += len(numbers)
-        self._has_empty.update(one.name for one, own in zip(self._columns, values, strict=True) if "" in own)
-        if self._dialect != "postgresql":
-            marks = ", ".join(["?" if self._dialect == "sqlite" else "%s"] * (len(values) + 1))
+    def fill(self, batches: Iterable[Batch]) -> None:
+        (self._copy if self._dialect == "postgresql" else self._insert)(map(self._counted, batches))
+
+    def _counted(self, batch: Batch) -> Batch:
+        self.rows += len(batch.numbers)
+        self._has_empty.update(one.name for one, own in zip(self._columns, batch.columns, strict=True) if not all(own))
+        return batch
+
+    def _insert(self, batches: Iterable[Batch]) -> None:
+        marks = ", ".join(["?" if self._dialect == "sqlite" else "%s"] * (len(self._columns) + 1))
+        for numbers, values in batches:
             rows = zip(numbers, *([value or None for value in own] for own in values), strict=True)
             self._cursor.executemany(f"INSERT INTO qjs_stage VALUES ({marks})", list(rows))
-            return
-        lines = "\n".join(map("\t".join, zip(map(str, numbers), *map(_escaped, values), strict=True)))
+
+    def _copy(self, batches: Iterable[Batch]) -> None:
+        """One COPY for the file, so that the server takes in a batch while the next is checked."""
+        sent, link = list[Sequence[int]](), self._database.connection.pgconn
         try:
             with self._cursor.copy("COPY qjs_stage FROM STDIN (NULL '')") as copy:
-                copy.write(lines + "\n")
+                for numbers, values in batches:
+                    sent.append(numbers if isinstance(numbers, range) else array("i", numbers))
+                    lines = map("\t".join, zip(map(str, numbers), *map(_escaped, values), strict=True))
+                    copy.write("\n".join(lines) + "\n")
+                    while link.flush():  # or a slow server would leave the whole file in libpq's buffer
+                        select.select([], [link.socket], [], 1)
         except self._database.error as error:
             diagnosis: Any = getattr(error, "diag", None)
             if place := re.search(r"qjs_stage, \D+(\d+), \D+ c(\d+)", diagnosis.context or ""):
-                row, column = numbers[int(place[1]) - 1], self._columns[int(place[2])]
-                raise Rejected(diagnosis.message_primary, row, column.name) from None
+                row = next(islice(chain.from_iterable(sent), int(place[1]) - 1, None))
+                raise Rejected(diagnosis.message_primary, row, self._columns[int(place[2])].name) from None
             raise
 
     def _found(self, statement: str) -> list[Any]:
@@ -88,7 +114,10 @@ class Stage:
 
     def _check_repeats(self, problems: Problems) -> None:
         key, name = ", ".join(self._names[one.name] for one in self._key), ", ".join(one.name for one in self._key)
-        if not self._table.rows(f"SELECT 1 FROM qjs_stage GROUP BY {key} HAVING count(*) > 1 LIMIT 1"):
+        distinct = f"count(DISTINCT {key}) FROM qjs_stage"
+        if len(self._key) > 1:
+            distinct = f"count(*) FROM (SELECT DISTINCT {key} FROM qjs_stage) s"
+        if self._table.rows(f"SELECT {distinct}")[0][0] == self.rows:
             return
         firsts = f"SELECT qjs_row, min(qjs_row) OVER (PARTITION BY {key}) AS first_row, {key} FROM qjs_stage"
         for row, first, *values in self._found(f"SELECT * FROM ({firsts}) s WHERE qjs_row > first_row"):

@@ -138,7 +138,8 @@ def run(settings: dict[str, Any], site: Site) -> str | None:
     if not intake.counts:
         return NOTHING_TO_DO
     if settings.get("dry_run") or site.request.get("dry_run"):
-        site.facts |= {**intake.counts, "dry_run": True}
+        # As quiet as a run that found nothing, since there is nothing to report or to build on.
+        site.facts |= {**intake.counts, "dry_run": True, "nothing": "continue"}
         return None
     site.facts |= {
         **intake.counts,
