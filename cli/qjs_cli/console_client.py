@@ -40,7 +40,12 @@ def _client() -> httpx.Client:
 
 
 def send(
-    method: str, *path: str | int, body: Any = None, headers: dict[str, str] | None = None, **query: Any
+    method: str,
+    *path: str | int,
+    body: Any = None,
+    content: Any = None,
+    headers: dict[str, str] | None = None,
+    **query: Any,
 ) -> httpx.Response:
     for part in path:
         if not str(part).strip(".") or "/" in str(part):
@@ -52,6 +57,7 @@ def send(
             method,
             address,
             json=body,
+            content=content,
             headers=headers,
             params={key: value for key, value in query.items() if value is not None},
         )

@@ -11,6 +11,7 @@ from qjs_contracts.calendars import Calendar
 from qjs_contracts.connections import Connection
 from qjs_contracts.fields import Duration, MachineName, Many, Name, Strict, Zone, problem_at
 from qjs_contracts.file_names import NamedFolder
+from qjs_contracts.formats import Format
 from qjs_contracts.jobs import Job
 from qjs_contracts.paths import is_expression, place
 from qjs_contracts.programs import Program
@@ -80,6 +81,7 @@ class Configuration(Strict):
     services: dict[ServiceName, Service] = {}
     connections: dict[Name, Connection] = {}
     folders: dict[Name, NamedFolder] = {}
+    formats: dict[Name, Format] = {}
     programs: dict[Name, Program] = {}
     webhooks: dict[Name, Webhook] = {}
     transfers: dict[Name, Transfer] = {}

@@ -2,7 +2,7 @@
 
 import argparse
 
-from tests.bench import accounts, letters, mail, moving_in, scheduling, sftp
+from tests.bench import accounts, letters, loading, mail, moving_in, scheduling, sftp
 from tests.support.servers import embedded
 
 BENCHMARKS = {
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "moving-in": moving_in.measure_moving_in,
     "sftp": sftp.compare_download,
     "letters": letters.compare_letters,
+    "load": loading.compare_loads,
 }
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from qjs_contracts.steps.attach import AttachStep
 from qjs_contracts.steps.docimport import DocimportStep
 from qjs_contracts.steps.documents import DocumentsStep
 from qjs_contracts.steps.http import HttpStep
+from qjs_contracts.steps.load import LoadStep
 from qjs_contracts.steps.processes import CommandStep, RunStep, ShellStep
 from qjs_contracts.steps.qfilestep import QFileStep
 from qjs_contracts.steps.settings import StepSettings
@@ -32,6 +33,7 @@ STEP_KINDS: dict[str, type[StepSettings]] = {
     "backup": BackupStep,
     "pack": PackStep,
     "archive_mail": ArchiveMailStep,
+    "load": LoadStep,
 }
 
 

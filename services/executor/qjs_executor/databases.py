@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from qjs_contracts.refusal import Refused
 from qjs_executor.site import Site
@@ -74,7 +74,7 @@ def _mariadb(given: dict[str, Any], read_only: bool) -> Database:
 def _sqlite(given: dict[str, Any], read_only: bool) -> Database:
     import sqlite3
 
-    path = Path("/", unquote(urlsplit(given["url"]).path).lstrip("/"))
+    path = Path("/", given["path"].lstrip("/"))
     try:
         uri = f"file:{quote(str(path))}?mode={'ro' if read_only else 'rwc'}"
         return Database("sqlite", sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None), sqlite3.Error)

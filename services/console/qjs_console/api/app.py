@@ -8,7 +8,19 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from sqlalchemy.ext.asyncio import AsyncEngine
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from qjs_console.api import accounts, checks, control, definitions, deliveries, documents, downloads, jobs, people, runs
+from qjs_console.api import (
+    accounts,
+    checks,
+    control,
+    definitions,
+    deliveries,
+    documents,
+    downloads,
+    jobs,
+    loads,
+    people,
+    runs,
+)
 from qjs_console.errands import Unanswered
 from qjs_console.people import caller_of
 from qjs_contracts.refusal import Forbidden, Refused, Unknown
@@ -78,7 +90,7 @@ def build_app(engine: AsyncEngine, vault: Vault) -> FastAPI:
         title="QJS", version=version("qjs"), openapi_url=f"{PREFIX}/openapi.json", docs_url=None, redoc_url=None
     )
     app.state.engine, app.state.vault = engine, vault
-    for routes in (definitions, jobs, runs, accounts, documents, deliveries, control, checks, people):
+    for routes in (definitions, jobs, runs, loads, accounts, documents, deliveries, control, checks, people):
         app.include_router(routes.router, prefix=PREFIX)
     app.include_router(downloads.router)
     app.add_middleware(_Gate)
