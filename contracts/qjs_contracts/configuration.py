@@ -18,6 +18,7 @@ from qjs_contracts.programs import Program
 from qjs_contracts.quiet_hours import QuietHours
 from qjs_contracts.recipients import Recipients
 from qjs_contracts.refusal import Refused, no_such
+from qjs_contracts.reports import SavedReport
 from qjs_contracts.rules import Rule
 from qjs_contracts.schedule_words import in_words, listed
 from qjs_contracts.steps.docimport import Docimport
@@ -87,6 +88,7 @@ class Configuration(Strict):
     transfers: dict[Name, Transfer] = {}
     docimports: dict[Name, Docimport] = {}
     task_groups: dict[Name, TaskGroup] = {}
+    reports: dict[Name, SavedReport] = {}
     accounts: Accounts | None = None
 
     def stored(self) -> dict[str, Any]:

@@ -42,6 +42,7 @@ class Event(StrEnum):
     RULE_FAILED = "RuleFailed"
     ERRAND_ASKED = "ErrandAsked"
     ACCOUNT_TRIGGERED = "AccountTriggered"
+    ROW_FOUND = "RowFound"
     MACHINE_ONLINE = "MachineOnline"
     MACHINE_OFFLINE = "MachineOffline"
     MACHINE_SILENT = "MachineSilent"

@@ -100,6 +100,19 @@ MachineName = Annotated[str, _named(MACHINE_NAME, MACHINE_NAME_RULE)]
 VariableName = Annotated[str, _named(r"[A-Za-z_][A-Za-z0-9_]{0,99}", "letters, digits and _, with no digit first")]
 
 
+def _in_order(given: Any) -> Any:
+    """One entry a parameter, since a stored mapping would not keep their order."""
+    entries = given if isinstance(given, list) else [given]
+    pairs = (pair for entry in entries for pair in (entry.items() if isinstance(entry, dict) else [(entry, None)]))
+    return [name if default is None else {name: default} for name, default in pairs]
+
+
+Parameters = Annotated[
+    list[VariableName | dict[VariableName, str]],
+    BeforeValidator(_in_order, json_schema_input_type=list[str | dict[str, Any]] | dict[str, Any]),
+]
+
+
 def _duration(given: Any) -> timedelta:
     return given if isinstance(given, timedelta) else parse_duration(str(given))
 

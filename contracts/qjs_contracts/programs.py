@@ -1,11 +1,11 @@
 """Named programs, and the steps that a run statement stands for."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
-from qjs_contracts.fields import Many, Strict, VariableName, problem_at
+from qjs_contracts.fields import Many, Parameters, Strict, problem_at
 from qjs_contracts.office_programs import OFFICE_PROGRAMS
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.refusal import no_such
@@ -14,6 +14,7 @@ from qjs_contracts.steps.docimport import docimport
 from qjs_contracts.steps.kinds import Step
 from qjs_contracts.steps.processes import RunStep
 from qjs_contracts.steps.qfilestep import QFileStep
+from qjs_contracts.steps.report import runreport
 from qjs_contracts.steps.settings import StepSettings
 from qjs_contracts.steps.transfers import ftpnauto
 
@@ -31,27 +32,20 @@ def _qfilestep(arguments: Arguments) -> list[Stored]:
 
 BUILT_IN: dict[str, Callable[[Arguments], list[Stored]]] = {
     "qfilestep": _qfilestep,
+    "runreport": runreport,
     "ftpnauto": ftpnauto,
     "docimport": docimport,
     **OFFICE_PROGRAMS,
 }
 
 
-def _in_order(given: Any) -> Any:
-    """One entry a parameter, since a stored mapping would not keep their order."""
-    entries = given if isinstance(given, list) else [given]
-    pairs = (pair for entry in entries for pair in (entry.items() if isinstance(entry, dict) else [(entry, None)]))
-    return [name if default is None else {name: default} for name, default in pairs]
-
-
 class Program(Strict):
     """Steps with parameters, which a job starts with `do NAME with ARGUMENTS`."""
 
     description: str = Field("", max_length=1000, description="One line on what the program does.")
-    params: Annotated[
-        list[VariableName | dict[VariableName, str]],
-        BeforeValidator(_in_order, json_schema_input_type=list[str | dict[str, Any]] | dict[str, Any]),
-    ] = Field([], description="Their names, in the order of the arguments. `{name: default}` makes one optional.")
+    params: Parameters = Field(
+        [], description="Their names, in the order of the arguments. `{name: default}` makes one optional."
+    )
     steps: Many[Step] = Field(min_length=1, max_length=1000, description="They use the arguments as ${param:NAME}.")
 
     @property

@@ -1,11 +1,11 @@
 """The files that runs produce, kept in the database so that any machine can show them."""
 
 import asyncio
-import zlib
 from collections.abc import AsyncIterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 
+from isal import isal_zlib as zlib
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from qjs_infra.database import Record, execute, fetch, fetch_value
@@ -25,6 +25,11 @@ def linked_file(vault: Vault, link: str) -> int | None:
     opened = vault.open_if_fresh(link + "=" * (-len(link) % 4), timedelta(days=LINK_DAYS)) or ""
     return int(opened.removeprefix(_LINK)) if opened.startswith(_LINK) else None
 
+# PostgreSQL tries to compress each piece again, and its default method takes longest to find that it cannot.
+_CHEAP_TOAST = """
+SELECT set_config(name, 'lz4', true) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)
+"""
+
 
 async def keep_file(
     db: AsyncConnection, run_id: int, name: str, path: Path, role: str = "private", record: Sequence[str] | None = None
@@ -32,6 +37,8 @@ async def keep_file(
     """It replaces a file of that name, and appears whole when the transaction commits."""
     await execute(db, "DELETE FROM file WHERE run_id = :run AND name = :name", run=run_id, name=name)
     await execute(db, "SET LOCAL idle_in_transaction_session_timeout = '2min'")
+    if path.stat().st_size > PIECE_BYTES:
+        await execute(db, _CHEAP_TOAST)
     file_id: int = await fetch_value(
         db,
         """INSERT INTO file (run_id, name, size, role, record_type, record_id, made_at)
@@ -43,14 +50,18 @@ async def keep_file(
         record=record and record[1],
     )
     with path.open("rb") as file:
-        for number, piece in enumerate(iter(lambda: file.read(PIECE_BYTES), b"")):
-            await execute(
-                db,
-                "INSERT INTO file_piece (file_id, number, deflated) VALUES (:file, :number, :deflated)",
-                file=file_id,
-                number=number,
-                deflated=await asyncio.to_thread(zlib.compress, piece, 1),
-            )
+
+        def next_piece() -> bytes:
+            return (piece := file.read(PIECE_BYTES)) and zlib.compress(piece, 1)
+
+        number, piece = 0, await asyncio.to_thread(next_piece)
+        while piece:
+            following = asyncio.get_running_loop().run_in_executor(None, next_piece)  # while this one is stored
+            try:
+                sql = "INSERT INTO file_piece (file_id, number, deflated) VALUES (:file, :number, :deflated)"
+                await execute(db, sql, file=file_id, number=number, deflated=piece)
+            finally:
+                number, piece = number + 1, await following
         # Measured last, since a log may grow while it is read.
         await execute(db, "UPDATE file SET size = :size WHERE id = :file", size=file.tell(), file=file_id)
     return file_id

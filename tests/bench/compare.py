@@ -3,6 +3,7 @@
 import argparse
 
 from tests.bench import accounts, letters, loading, mail, moving_in, scheduling, sftp
+from tests.bench import accounts, reports, scheduling
 from tests.support.servers import embedded
 
 BENCHMARKS = {
@@ -16,6 +17,8 @@ BENCHMARKS = {
     "sftp": sftp.compare_download,
     "letters": letters.compare_letters,
     "load": loading.compare_loads,
+    "csv": reports.compare_csv,
+    "xlsx": reports.compare_xlsx,
 }
 
 if __name__ == "__main__":

@@ -87,7 +87,7 @@ def compare_loads(servers, rounds):
             rounds,
             {
                 "qjs": lambda: product(servers, firm, path),
-                "pandas": lambda: run_peer("pandas", servers, "--file", path, "--table", _TABLE),
+                "pandas": lambda: run_peer("pandas_load", servers, "--file", path, "--table", _TABLE),
                 "psql": lambda: bare_copy(servers, path),
             },
         )

@@ -11,11 +11,12 @@ PEERS = Path(__file__).with_name("peers")
 
 
 def run_peer(name, servers, *arguments):
-    """Returns the line of JSON that the peer prints."""
-    environment = Path(sys.prefix) / "peers" / name
+    """Returns the line of JSON that the peer prints. Its name begins with that of its library."""
+    library = name.partition("_")[0]
+    environment = Path(sys.prefix) / "peers" / library
     if not (environment / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        subprocess.run([environment / "bin/pip", "install", "-qq", "-r", PEERS / f"{name}.txt"], check=True)
+        subprocess.run([environment / "bin/pip", "install", "-qq", "-r", PEERS / f"{library}.txt"], check=True)
         (environment / "installed").touch()
     with servers.database() as url:
         command = [

@@ -5,7 +5,7 @@ from tests.support.office import TOKEN
 ROLES = ["user", "viewer", "operator", "admin"]
 LEAST_ROLE = {
     "user": r"GET (jobs|jobs/\{name}/(why|next|current-run)|runs.*|inbox|uploads/.*)|POST (inbox/.*|formats/.*|jobs/\{name}/runs)",
-    "viewer": "GET (events|deliveries|status|machines|rules|batches.*|ledger|triggers|document.*|checks)",
+    "viewer": "GET (events|deliveries|status|machines|rules|batches.*|ledger|triggers|document.*|checks|filed.*)",
     "operator": r"GET (definitions|jobs/\{name}/revisions)|POST (.*/(hold|release|loads|terminate|\{action})|eval|previews)"
     "|POST (deliveries/resend|batches/.*|.*/qa)",
 }

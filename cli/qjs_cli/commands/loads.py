@@ -1,7 +1,7 @@
 """Loading files."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -49,7 +49,7 @@ def upload(
     """Send a file to be checked and loaded, and wait. A sheet of its problems is saved beside it."""
     if file.stat().st_size > _MOST_UPLOADED:
         raise Refused(f"{file} is larger than 128 MB. Put it in the folder that its job reads.")
-    options = {"name": file.name, "again": again, "dry_run": dry_run}
+    options: dict[str, Any] = {"name": file.name, "again": again, "dry_run": dry_run}
     number = send("POST", "formats", format, "uploads", content=file.read_bytes(), **options).json()["run"]
     tell(f"Sent {file.name}, as run {number}.")
     found = next(one for one in polls(lambda: get("uploads", number)) if one["status"] in _DECIDED)

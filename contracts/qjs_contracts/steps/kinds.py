@@ -9,10 +9,13 @@ from qjs_contracts.refusal import did_you_mean
 from qjs_contracts.steps.attach import AttachStep
 from qjs_contracts.steps.docimport import DocimportStep
 from qjs_contracts.steps.documents import DocumentsStep
+from qjs_contracts.steps.export import ExportStep
 from qjs_contracts.steps.http import HttpStep
 from qjs_contracts.steps.load import LoadStep
 from qjs_contracts.steps.processes import CommandStep, RunStep, ShellStep
 from qjs_contracts.steps.qfilestep import QFileStep
+from qjs_contracts.steps.queries import BulkMailStep, EventsStep, SqlStep
+from qjs_contracts.steps.report import ReportStep
 from qjs_contracts.steps.settings import StepSettings
 from qjs_contracts.steps.transfers import DownloadStep, FetchMailStep, TransferStep, UploadStep
 from qjs_contracts.steps.upkeep import ArchiveMailStep, BackupStep, PackStep
@@ -34,6 +37,11 @@ STEP_KINDS: dict[str, type[StepSettings]] = {
     "pack": PackStep,
     "archive_mail": ArchiveMailStep,
     "load": LoadStep,
+    "report": ReportStep,
+    "sql": SqlStep,
+    "bulk_mail": BulkMailStep,
+    "export": ExportStep,
+    "events": EventsStep,
 }
 
 

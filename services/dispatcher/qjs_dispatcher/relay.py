@@ -4,7 +4,7 @@ from prometheus_client import Counter
 from pydantic_core import to_json
 from sqlalchemy.ext.asyncio import AsyncEngine
 
-from qjs_contracts.events import logged_event, routing_key
+from qjs_contracts.events import Event, logged_event, routing_key
 from qjs_infra.broker import Broker
 from qjs_infra.database import Record, fetch, fetch_value
 
@@ -36,11 +36,8 @@ RETURNING event.id, uid, type, at, job_id, run_id, machine, actor, data, (SELECT
 
 
 def _message(event: Record) -> tuple[str, str, bytes]:
-    return (
-        routing_key(event.type, event.machine),
-        str(event.uid),
-        to_json(logged_event(event.installation, event._mapping)),
-    )
+    key = routing_key(event.type, event.data["name"] if event.type == Event.ROW_FOUND else event.machine)
+    return key, str(event.uid), to_json(logged_event(event.installation, event._mapping))
 
 
 async def relay(engine: AsyncEngine, broker: Broker) -> float | None:

@@ -1,7 +1,7 @@
 """Connections of steps to PostgreSQL, MariaDB and SQLite."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -26,6 +26,13 @@ class Database:
         mark = "`" if self.dialect == "mariadb" else '"'
         return f"{mark}{name.replace(mark, mark * 2)}{mark}"
 
+    def explain(self, error: Exception) -> str:
+        """One of the driver's errors, in a line."""
+        if (found := getattr(error, "diag", None)) and found.message_primary:
+            parts = [found.message_primary, found.message_detail, found.message_hint]
+            return " ".join(". ".join(part.rstrip(".") for part in parts if part).split())
+        return " ".join(str(error.args[-1] if error.args else error).split()) or "the connection was lost"
+
 
 def _postgresql(given: dict[str, Any], zone: str, read_only: bool) -> Database:
     import psycopg
@@ -38,8 +45,10 @@ def _postgresql(given: dict[str, Any], zone: str, read_only: bool) -> Database:
         )
     except psycopg.Error as error:
         raise ConnectionError(str(error)) from None
-    # With the check, a query ends on the server when its step is terminated.
-    settings = {"timezone": zone, "datestyle": "ISO", "client_connection_check_interval": "2s"}
+    settings = {"timezone": zone, "datestyle": "ISO", "standard_conforming_strings": "on"}
+    if connection.info.server_version >= 140000:
+        # With the check, a query ends on the server when its step is terminated.
+        settings["client_connection_check_interval"] = "2s"
     for name, value in (settings | ({"default_transaction_read_only": "on"} if read_only else {})).items():
         connection.execute("SELECT set_config(%s, %s, false)", [name, value])
     return Database("postgresql", connection, psycopg.Error)
@@ -77,9 +86,18 @@ def _sqlite(given: dict[str, Any], read_only: bool) -> Database:
     path = Path("/", given["path"].lstrip("/"))
     try:
         uri = f"file:{quote(str(path))}?mode={'ro' if read_only else 'rwc'}"
-        return Database("sqlite", sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None), sqlite3.Error)
+        connection = sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None)
     except sqlite3.Error as error:
         raise ConnectionError(f"{path}: {error}") from None
+    # Python sees a signal only while it runs code of its own.
+    connection.set_progress_handler(lambda: 0, 1_000_000)
+    return Database("sqlite", connection, sqlite3.Error)
+
+
+def _end_on_server(given: dict[str, Any], database: Database) -> None:
+    """MariaDB goes on with a statement whose client has gone."""
+    with suppress(OSError, database.error), closing(_mariadb(given, read_only=False).connection) as other:
+        other.cursor().execute("KILL %s", [database.connection.thread_id()])
 
 
 @contextmanager
@@ -98,4 +116,9 @@ def open_database(site: Site, name: str, *, read_only: bool = False) -> Iterator
     except ConnectionError as error:
         raise Refused(f'the connection "{name}" could not be opened: {" ".join(str(error).split())}') from None
     with closing(database.connection):
-        yield database
+        try:
+            yield database
+        except SystemExit:
+            if database.dialect == "mariadb":
+                _end_on_server(given, database)
+            raise

@@ -16,6 +16,7 @@ from qjs_console.api import (
     deliveries,
     documents,
     downloads,
+    filed,
     jobs,
     loads,
     people,
@@ -90,7 +91,7 @@ def build_app(engine: AsyncEngine, vault: Vault) -> FastAPI:
         title="QJS", version=version("qjs"), openapi_url=f"{PREFIX}/openapi.json", docs_url=None, redoc_url=None
     )
     app.state.engine, app.state.vault = engine, vault
-    for routes in (definitions, jobs, runs, loads, accounts, documents, deliveries, control, checks, people):
+    for routes in (definitions, jobs, runs, filed, loads, accounts, documents, deliveries, control, checks, people):
         app.include_router(routes.router, prefix=PREFIX)
     app.include_router(downloads.router)
     app.add_middleware(_Gate)

@@ -115,6 +115,9 @@ class Plan:
                     )
                 elif connections[accounts.connection].scheme != "postgresql":
                     yield document.at(["accounts", "connection"], "accounts can only be kept in PostgreSQL")
+            for name, report in document.definitions.reports.items():
+                if problem := self.configuration.lacks("connections", report.connection):
+                    yield document.at(["reports", name, "connection"], problem)
             for name, rule in document.definitions.rules.items():
                 for index, action in enumerate(rule.actions):
                     if (

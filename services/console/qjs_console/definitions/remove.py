@@ -62,6 +62,12 @@ async def _users_of(db: AsyncConnection, configuration: Configuration, kind: str
     users = ["settings"] if kind == "calendar" and configuration.settings.calendar == name else []
     for entries in (configuration.transfers, configuration.docimports):
         users += (code for code, entry in entries.items() if any(configuration.lacks(*use) for use in entry.uses()))
+    if kind == "connection":
+        users += [
+            f"the report {key}"
+            for key, one in configuration.reports.items()
+            if one.connection.casefold() == name.casefold()
+        ]
     for row in await fetch(db, _USERS):
         job = job_of(row.definition)
         programs = [parse_statement(step.run).program for step in job.all_steps if isinstance(step, RunStep)]

@@ -12,7 +12,7 @@ parser = argparse.ArgumentParser()
 for option in ("--database", "--broker", "--file", "--table"):
     parser.add_argument(option)
 options = parser.parse_args()
-engine = sqlalchemy.create_engine(options.database.replace("postgresql://", "postgresql+psycopg2://"))
+engine = sqlalchemy.create_engine(options.database.replace("postgresql://", "postgresql+psycopg://"))
 with engine.begin() as db:
     db.exec_driver_sql(options.table)
 
