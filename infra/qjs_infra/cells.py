@@ -11,7 +11,7 @@ Kind = Literal["text", "number", "boolean", "date", "timestamp", "time", "json"]
 Values = Sequence[str | None]
 
 MOST_CHARACTERS = 32_767
-HEADER_STYLE = 1
+LEFT_HEADING, RIGHT_HEADING = 1, 2
 MOST_DECIMALS = 8
 NUMBER_FORMATS = [
     "@",
@@ -21,8 +21,8 @@ NUMBER_FORMATS = [
     "0",
     *(f"#,##0.{'0' * places}" for places in range(1, MOST_DECIMALS + 1)),
 ]
-"""Those of the styles that follow the header's."""
-_TEXT, _DATE, _TIMESTAMP, _TIME, _WHOLE = range(HEADER_STYLE + 1, HEADER_STYLE + 6)
+"""Those of the styles that follow the headings'."""
+_TEXT, _DATE, _TIMESTAMP, _TIME, _WHOLE = range(RIGHT_HEADING + 1, RIGHT_HEADING + 6)
 
 # A sheet keeps 15 digits, so a longer identifier or amount has to be text.
 _FITS = re.compile(
@@ -88,15 +88,16 @@ class ColumnCells:
 
     def __init__(self, column: Column) -> None:
         self.column, self.longest = column, 0
-        self._decimals = 0
+        self._digits = self._decimals = self._places = 0
+        self.heading = text_cell(column.name, LEFT_HEADING if column.kind in ("text", "json") else RIGHT_HEADING)
 
     @property
     def width(self) -> float:
         needed = _WIDTHS.get(self.column.kind, self.longest)
         if self.column.kind == "number":
-            needed = min(needed + needed // 3 + self._decimals // 2, 30)
+            needed = self._digits + self._digits // 3 + 1 + self._places
         # The heading is bold, and shares its cell with the filter's button.
-        return self.column.width or round(min(max(needed * 1.15 + 2, len(self.column.name) * 1.15 + 4), 70), 1)
+        return self.column.width or round(min(max(needed * 1.15 + 2, len(self.column.name) * 1.15 + 5), 70), 1)
 
     def cells(self, values: Values) -> Sequence[str | None]:
         if not (present := list(filter(None, values))):
@@ -113,10 +114,12 @@ class ColumnCells:
     def _numbers(self, values: Values, present: list[str]) -> Sequence[str | None]:
         """Amounts show all their decimals, and quotients two. Whole numbers may be identifiers, so they get no commas."""
         together = " ".join(present)
-        self._decimals = max([self._decimals, *map(len, re.findall(r"\.([0-9]+)", together))])
-        if "e" in together or (self._decimals > MOST_DECIMALS and "0.00" in together):
-            style = 0
+        wholes, _, fractions = zip(*[value.partition(".") for value in present], strict=True)
+        self._digits, self._decimals = max(self._digits, *map(len, wholes)), max(self._decimals, *map(len, fractions))
+        if "e" in together or (self._decimals > MOST_DECIMALS and " 0.00" in f" {together}".replace("-", " ")):
+            style, places = 0, MOST_DECIMALS
         else:
-            style = _WHOLE + (self._decimals if self._decimals <= MOST_DECIMALS else 2)
+            style = _WHOLE + (places := self._decimals if self._decimals <= MOST_DECIMALS else 2)
+        self._places = max(self._places, places)
         fits, start = _FITS.fullmatch, f' s="{style}"><v>'
         return [value and (f"{start}{value}</v></c>" if fits(value) else text_cell(value)) for value in values]

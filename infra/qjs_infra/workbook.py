@@ -12,7 +12,7 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from zipfile import ZIP64_LIMIT, ZIP_DEFLATED, ZipFile
 
-from qjs_infra.cells import HEADER_STYLE, MOST_CHARACTERS, NUMBER_FORMATS, Column, ColumnCells, Values, text_cell
+from qjs_infra.cells import MOST_CHARACTERS, NUMBER_FORMATS, Column, ColumnCells, Values
 
 SHEET_ROWS = 1_048_576
 _PAGE_ROWS = 1000
@@ -33,6 +33,7 @@ def _styles() -> str:
     formats = "".join(f'<numFmt numFmtId="{number}" formatCode="{code}"/>' for number, code in own)
     plain = 'fontId="0" fillId="0" borderId="0"'
     styles = "".join(f'<xf numFmtId="{number}" {plain} xfId="0" applyNumberFormat="1"/>' for number, _ in own)
+    heading = '<xf numFmtId="0" fontId="1" fillId="2" borderId="0" xfId="0" applyFont="1" applyFill="1"'
     font = '<sz val="11"/><name val="Calibri"/><family val="2"/>'
     return (
         f'<styleSheet {_MAIN}><numFmts count="{len(own)}">{formats}</numFmts>'
@@ -41,8 +42,8 @@ def _styles() -> str:
         '<fill><patternFill patternType="solid"><fgColor rgb="FFE4E9F0"/></patternFill></fill></fills>'
         '<borders count="1"><border><left/><right/><top/><bottom/><diagonal/></border></borders>'
         f'<cellStyleXfs count="1"><xf numFmtId="0" {plain}/></cellStyleXfs>'
-        f'<cellXfs count="{len(own) + 2}"><xf numFmtId="0" {plain} xfId="0"/>'
-        f'<xf numFmtId="0" fontId="1" fillId="2" borderId="0" xfId="0" applyFont="1" applyFill="1"/>{styles}</cellXfs>'
+        f'<cellXfs count="{len(own) + 3}"><xf numFmtId="0" {plain} xfId="0"/>'
+        f'{heading}/>{heading} applyAlignment="1"><alignment horizontal="right" indent="2"/></xf>{styles}</cellXfs>'
         '<cellStyles count="1"><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles></styleSheet>'
     )
 
@@ -113,8 +114,7 @@ class Workbook:
             for number, column in enumerate(self._columns, 1)
         )
         header = "".join(
-            f'<c r="{letter}1"{text_cell(column.column.name, HEADER_STYLE)}'
-            for letter, column in zip(self._letters, self._columns, strict=True)
+            f'<c r="{letter}1"{column.heading}' for letter, column in zip(self._letters, self._columns, strict=True)
         )
         area = f"A1:{self._letters[-1]}{self._row}"
         start = (

@@ -2,9 +2,11 @@ import csv
 import io
 import json
 from datetime import date, datetime, timedelta
+from importlib import resources
 
 import openpyxl
 import pytest
+import yaml
 
 from tests.support.servers import until
 
@@ -182,3 +184,30 @@ def test_a_terminated_report_ends_its_query_on_the_server(db):
     db.firm.post(f"runs/{run}/terminate")
     assert db.firm.wait_for(run)["cause"] == "terminated"
     until(lambda: not db.sql(watch), 20)
+
+
+@pytest.mark.parametrize("db", ["mariadb"], indirect=True)
+def test_mariadbs_own_types_and_a_failure_among_its_rows(db):
+    db.sql("create table odd (flag bit(1), raw blob, zip int(5) zerofill, span time, at datetime(3))")
+    db.sql("insert into odd values (1, x'ff00', 501, '-30:00', '2027-01-02 03:04:05')")
+    assert list(book_of(db.file("report", query="select * from odd")).active.values)[1] == (
+        *(1, "\\xff00", "00501", "-30:00:00", datetime.fromisoformat("2027-01-02 03:04:05")),
+    )
+    failing = "select seq, (select 1 from debt where seq > 5000) from seq_1_to_9000"
+    assert db.run("report", query=failing)["detail"] == "the query failed: Subquery returns more than 1 row"
+    run = db.run("report", query="select repeat('x', if(seq = 1, 40000, 1)) as memo from seq_1_to_9000000000")
+    assert ("memo is longer" in run["detail"], db.firm.output(run).count(b"Traceback")) == (True, 0)
+
+
+@on_postgresql
+def test_the_demos_jobs_succeed(db, mailbox):
+    demo = resources.files("qjs_cli.demo")
+    db.sql("drop table debt;" + (demo / "firm.sql").read_text().replace(":size", "500"))
+    text = (demo / "reports.yaml").read_text().replace('"MACHINE"', "M1").replace("demo-firm", "db")
+    accounts = yaml.safe_load((demo / "rules.yaml").read_text())["accounts"] | {"connection": "db", "selectors": {}}
+    db.firm.apply(connections=mailbox.connection(), folders={"demo": str(db.folder)}, accounts=accounts)
+    db.firm.post("definitions", {"files": [{"text": text}]})
+    runs = [db.firm.request(job) for job in yaml.safe_load(text)["jobs"]]
+    assert [db.firm.wait_for(run)["detail"] for run in runs] == [None] * 7
+    until(lambda: len(mailbox.messages) == 12)
+    assert [len(path.read_text().splitlines()) for path in db.folder.glob("outgoing/*")] == [500]

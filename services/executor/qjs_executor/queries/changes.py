@@ -7,8 +7,9 @@ digest, with those that the query gave before.
 import json
 from array import array
 from base64 import b64decode, b64encode
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from hashlib import blake2b
+from operator import neg
 
 from qjs_executor.queries.results import Page
 from qjs_executor.site import Site
@@ -43,8 +44,10 @@ class Changes:
         for row in page:
             digest = int.from_bytes(blake2b(json.dumps(row).encode(), digest_size=8).digest())
             before, matched = self._before[part := digest % _PARTS], self._matched[part]
-            place = matched.find(0, bisect_left(before, digest))
-            if place >= 0 and before[place] == digest:
+            first = bisect_left(before, digest)
+            end = bisect_right(before, digest, first)
+            # Alike rows are matched from the first on, so the first that is free can be found by halving.
+            if (place := bisect_left(matched, 0, first, end, key=neg)) < end:
                 matched[place] = 1
                 self._unchanged[part].append(digest)
             else:

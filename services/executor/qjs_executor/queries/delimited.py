@@ -52,19 +52,17 @@ class Delimited:
 
 
 def _copied_column(name: str, column: Column, for_people: bool) -> str:
-    """The same text as the other way gives."""
+    """The same values as the other way gives."""
     if column.kind in ("text", "json"):
-        text = f"nullif({name}::text, '')"
-        starts = ",".join(str(ord(start)) for start in _FORMULA_STARTS)
-        guarded = f"CASE WHEN ascii({name}::text) IN ({starts}) THEN '''' || {name}::text ELSE {text} END"
-        return guarded if for_people else text
+        text, starts = f"{name}::text", ",".join(str(ord(start)) for start in _FORMULA_STARTS)
+        return f"CASE WHEN ascii({text}) IN ({starts}) THEN '''' || {text} ELSE {text} END" if for_people else text
     if column.kind == "timestamp" and for_people:
         return f"{name}::timestamp"
     return f"{name}::text" if column.kind == "boolean" else name
 
 
 def _copied(database: Database, result: Result, for_people: bool) -> Iterator[Piece]:
-    """PostgreSQL makes the text. Its rows are taken straight from libpq, at a fifth of the cost of the driver's loop."""
+    """PostgreSQL makes the text. Its rows are taken straight from libpq, which costs less than the driver's loop."""
     from psycopg import errors, pq
 
     names = [f"c{place}" for place in range(len(result.columns))]
@@ -72,8 +70,7 @@ def _copied(database: Database, result: Result, for_people: bool) -> Iterator[Pi
         _copied_column(name, column, for_people) for name, column in zip(names, result.columns, strict=True)
     )
     link = database.connection.pgconn
-    # OFFSET keeps the query's own expressions from being worked out once for each use.
-    rows = f"SELECT {columns} FROM (SELECT * FROM ({result.select}\n) q OFFSET 0) q ({', '.join(names)})"
+    rows = f"SELECT {columns} FROM ({result.select}\n) q ({', '.join(names)})"
     link.send_query_params(f"COPY ({rows}) TO STDOUT (FORMAT csv)".encode(), None)
     while link.flush():
         select.select([], [link.socket], [])
