@@ -25,6 +25,7 @@ def linked_file(vault: Vault, link: str) -> int | None:
     opened = vault.open_if_fresh(link + "=" * (-len(link) % 4), timedelta(days=LINK_DAYS)) or ""
     return int(opened.removeprefix(_LINK)) if opened.startswith(_LINK) else None
 
+
 # PostgreSQL tries to compress each piece again, and its default method takes longest to find that it cannot.
 _CHEAP_TOAST = """
 SELECT set_config(name, 'lz4', true) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)

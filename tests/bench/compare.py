@@ -2,8 +2,7 @@
 
 import argparse
 
-from tests.bench import accounts, letters, loading, mail, moving_in, scheduling, sftp
-from tests.bench import accounts, reports, scheduling
+from tests.bench import accounts, letters, loading, mail, moving_in, reports, scheduling, sftp
 from tests.support.servers import embedded
 
 BENCHMARKS = {
