@@ -175,6 +175,30 @@ async def test_a_rename_keeps_history_and_dependants(office, hand, way):
     assert (await office.get("jobs/child/revisions"))[0]["definition"]["run_if_done"] == ["new"]
 
 
+def naming(job):
+    load = {"file": "in/*.csv", "connection": "firm", "table": "t", "follow_up": {"jobs": [job]}}
+    return {
+        "webhook": {
+            "webhooks": {"w": {"url": "http://127.0.0.1:9", "secret": "s", "events": "JobFailed", "jobs": job}}
+        },
+        "format": {"formats": {"f": {"columns": [{"name": "a"}], "uploads": {"job": job}}}},
+        "job": {"jobs": {"loader": {"steps": [{"load": load}]}}},
+    }
+
+
+@pytest.mark.parametrize("kind", naming("old"))
+async def test_a_job_keeps_a_name_that_something_calls_it_by(office, kind):
+    await office.apply({"old": {}}, folders={"in": "/srv/in"}, connections={"firm": {"url": "sqlite:///firm.db"}})
+    with pytest.raises(AssertionError, match="Did you mean"):
+        await office.apply(**naming("olld")[kind])
+    await office.apply(**naming("OLD")[kind])
+    assert f"old is named by the {kind}" in (await office.call("DELETE", "jobs/old")).text
+    assert f"old is named by the {kind}" in (await office.call("POST", "jobs/old/rename", {"to": "new"})).text
+    together = naming("new")[kind]
+    await office.apply({"new": {"renamed_from": "old"}, **together.pop("jobs", {})}, **together)
+    assert "new" in [job["name"] for job in await office.get("jobs")]
+
+
 async def test_each_revision_has_an_author_and_a_time(office):
     await office.apply({"backup": {}})
     await office.wait_until(on("09:00"))

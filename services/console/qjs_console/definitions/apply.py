@@ -9,6 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from qjs_console.definitions.plan import Plan
 from qjs_console.definitions.present import read_present, stored_callers
+from qjs_console.definitions.referrers import check_renames
 from qjs_console.definitions.revisions import describe_change, write_jobs
 from qjs_console.definitions.table_checks import check_against_tables
 from qjs_console.definitions.warnings import warnings_of
@@ -84,6 +85,7 @@ async def apply(db: AsyncConnection, vault: Vault, author: str, documents: list[
     """`db` comes from `editing`."""
     documents = documents + await stored_callers(db, documents)
     plan = await asyncio.to_thread(Plan, documents, await read_present(db, vault, documents))
+    await check_renames(db, plan)
     warnings = await check_against_tables(db.engine, vault, plan)
     if not dry_run and (plan.jobs or plan.configured):
         await execute(db, "SELECT qjs_take_turn()")

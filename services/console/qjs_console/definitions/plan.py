@@ -115,6 +115,12 @@ class Plan:
                     )
                 elif connections[accounts.connection].scheme != "postgresql":
                     yield document.at(["accounts", "connection"], "accounts can only be kept in PostgreSQL")
+            for name, webhook in document.definitions.webhooks.items():
+                for job in (job for job in webhook.jobs if self.changes.key_of(job) not in self.changes.names):
+                    yield document.at(["webhooks", name, "jobs"], no_such("job", job, self.changes.names.values()))
+            for name, format in document.definitions.formats.items():
+                if format.uploads and self.changes.key_of(job := format.uploads.job) not in self.changes.names:
+                    yield document.at(["formats", name, "uploads"], no_such("job", job, self.changes.names.values()))
             for name, report in document.definitions.reports.items():
                 if problem := self.configuration.lacks("connections", report.connection):
                     yield document.at(["reports", name, "connection"], problem)

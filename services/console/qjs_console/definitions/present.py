@@ -62,7 +62,7 @@ async def read_present(db: AsyncConnection, vault: Vault, documents: list[Docume
         job.run_if_done or job.run_if_failed or job.run or any(any(step.uses()) for step in job.steps)
         for _, job in jobs
     )
-    with_others = with_others or any(one.rules for one in given)
+    with_others = with_others or any(one.rules or one.webhooks or one.formats for one in given)
     known = await fetch(
         db,
         f"""SELECT key, job.id, job.name, revision.definition, revision.work

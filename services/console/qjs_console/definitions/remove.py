@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.definitions.apply import write_configuration
+from qjs_console.definitions.referrers import likely_callers, referrers
 from qjs_console.jobs import FoundJob
 from qjs_contracts.configuration import NAMED_SECTIONS, Configuration
 from qjs_contracts.events import Event
@@ -39,9 +40,9 @@ async def delete_job(db: AsyncConnection, actor: str, job: FoundJob) -> None:
         raise Refused(
             f"{job.name} is a parent of {listed(children)}. Take it out of their run_if_done or run_if_failed first."
         )
-    for rule, actions in await fetch(db, "SELECT name, definition -> 'actions' FROM rule"):
-        if any(action.get("request_job", {}).get("job", "").casefold() == job.name.casefold() for action in actions):
-            raise Refused(f'the rule "{rule}" asks for {job.name}. Change that first.')
+    rules = [(row.name, row.definition) for row in await fetch(db, "SELECT name, definition FROM rule")]
+    if found := referrers(job.name, (await read_state(db)).configuration, rules, await likely_callers(db, job.name)):
+        raise Refused(f"{job.name} is named by {found}. Change that first.")
     await execute(db, "SELECT qjs_take_turn()")
     unstarted = await fetch_column(db, "SELECT id FROM qjs_unstarted(:job)", job=job.id)
     await skip(db, unstarted, Cause.DELETED, "the job was deleted")
