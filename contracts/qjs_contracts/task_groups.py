@@ -1,6 +1,7 @@
 """Which documents belong to which tasks, and where they go."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
@@ -50,6 +51,10 @@ class TaskGroup(Strict):
     printer: str | None = Field(None, pattern=r"^\w[\w.@-]{0,126}$", description="A CUPS printer.")
     bundle: FileName | None = Field(None, description="A .pdf or .zip of the whole batch, for a mailing vendor.")
     duplex: bool = Field(False, description="Prints on both sides, and pads a .pdf bundle's documents to even pages.")
+
+    def uses(self) -> Iterator[tuple[str, str | None]]:
+        templates = (document.template for documents in self.tasks.values() for document in documents)
+        return (("folders", name) for name in dict.fromkeys([*templates, self.pdf_folder, self.bundle]))
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

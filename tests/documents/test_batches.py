@@ -122,6 +122,16 @@ def test_a_faulty_template_or_name_is_refused_before_any_account_is_touched(firm
         autodocs(firm, 'with "JUDGEMENT"')
 
 
+@pytest.mark.parametrize("wrong", [{"tasks": {"J": "fils/a.docx"}}, {"pdf_folder": "fils"}, {"bundle": "fils/a.zip"}])
+def test_a_group_is_refused_when_it_is_applied_with_a_folder_that_is_not_defined(group, wrong):
+    with pytest.raises(AssertionError, match="not inside a named folder"):
+        group(**wrong)
+
+
+def test_a_folder_cannot_be_deleted_while_a_group_uses_it(firm, group):
+    assert "JUDGMENT" in firm.try_qjs("delete", "files", "--kind", "folder", "--yes").stderr
+
+
 def test_a_task_that_cannot_be_completed_gets_no_letter_in_a_table_with_no_key(firm, books, group):
     script(
         books.url,
