@@ -90,6 +90,21 @@ def test_the_doctor_names_what_the_jobs_lack(firm, books):
     assert "LibreOffice is not installed" in firm.wait_for(firm.request("there"))["detail"]
 
 
+def test_the_doctor_says_when_the_mail_of_a_scheduled_job_has_nowhere_to_go(firm, mailbox):
+    def mail():
+        return [(one["ok"], one["detail"]) for one in firm.get("checks") if one["name"] == "mail"]
+
+    firm.apply({"asked": {"report": {"to": "ops@example.com"}}})
+    assert mail() == []
+    firm.apply({"nightly": {"schedule": {"cron": "0 0 29 2 *"}, "notify": {"on_error": "ops@example.com"}}})
+    assert mail() == [(False, "No connection is called mail, for nightly. Define one.")]
+    firm.apply(connections=mailbox.connection())
+    assert mail()[0][0]
+    firm.qjs("disable", "mail")
+    assert mail() == [(False, "It is disabled. Enable it with: qjs enable mail")]
+    firm.qjs("enable", "mail")
+
+
 def test_the_doctor_says_when_the_console_or_the_broker_does_not_answer(firm):
     port = free_port()
     elsewhere = {"QJS_URL": f"http://127.0.0.1:{port}", "QJS_TOKEN": firm.joining["QJS_TOKEN"]}

@@ -12,6 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from qjs_console.control import read_status
 from qjs_console.views import StatusView, View
 from qjs_contracts.configuration import Configuration
+from qjs_contracts.connections import MAIL
 from qjs_contracts.jobs import Job
 from qjs_infra.database import fetch, fetch_value
 from qjs_infra.state import job_of, read_state
@@ -128,7 +129,25 @@ async def _tools(here: Installation) -> AsyncIterator[Check]:
                 yield Check(name=f"{label} on {machine}", ok=ok, detail="Installed." if ok else missing)
 
 
-CHECKS: list[Callable[[Installation], AsyncIterator[Check]]] = [_database, _broker, _services, _machines, _tools]
+def _mails_unattended(one: ActiveJob) -> bool:
+    """Whoever asks for a run sees it fail. Nobody learns that the mail of a run at night has nowhere to go."""
+    job, notify = one.job, one.job.notify
+    mails = job.report or notify.on_run or notify.on_error or notify.on_slow or any("bulk_mail" in s for s in one.steps)
+    return bool(mails and (job.schedule or job.watch or job.run_if_done or job.run_if_failed))
+
+
+async def _mail(here: Installation) -> AsyncIterator[Check]:
+    if not (jobs := [one.name for one in here.jobs if _mails_unattended(one)]):
+        return
+    if MAIL not in here.configuration.connections:
+        yield Check(name=MAIL, ok=False, detail=f"No connection is called mail, for {_some(jobs)}. Define one.")
+    elif MAIL in (switch.name for switch in here.status.switches):
+        yield Check(name=MAIL, ok=False, detail="It is disabled. Enable it with: qjs enable mail")
+    else:
+        yield Check(name=MAIL, ok=True, detail="Defined. Try it with: qjs test-mail ADDRESS")
+
+
+CHECKS: list[Callable[[Installation], AsyncIterator[Check]]] = [_database, _broker, _services, _machines, _tools, _mail]
 
 
 async def run_checks(db: AsyncConnection, broker_url: str | None) -> list[Check]:
