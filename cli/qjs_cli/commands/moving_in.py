@@ -65,6 +65,8 @@ def _print(move: "Move", source: Path) -> None:
         f"{len(move.jobs)} job{'s' * (len(move.jobs) > 1)}, on hold, in: {groups}. "
         "Apply the output, stop the old scheduler, and then: qjs release --group GROUP"
     )
+    if any("report" in job or job.get("notify", {}).keys() - {"lan"} for job in move.jobs.values()):
+        tell("Some of them send mail, which needs a connection called mail. `qjs doctor` says if there is none.")
     if move.refusals:
         raise Refused("These files were refused, and their tasks are not in the output:\n" + "\n".join(move.refusals))
 

@@ -24,6 +24,15 @@ MOST_JOBS = 10_000
 UNSCHEDULED = "so it is left out of the job's schedule"
 _SOME_JOB = {"machine": "any", "steps": [{"command": ["true"]}]}
 _TIME_TO_APPLY = timedelta(days=7)
+_CREDENTIAL = re.compile(
+    r"""(pass(word|wd|phrase)|[\W_]pass|_pwd|secret|token|(api|access|private|secret)[_-]?key)['"]?\s*[=:]\s*['"]*[^\s'"$`]
+    | [\s'"](--?|/)(pass(word|wd|phrase)?|secret|token|api-?key)['",]*\s+['"]*[^\s'"$`-]
+    | ://[^\s/:@]+:[^\s/@$]+@
+    | \bbearer\s+[\w-]
+    | \b(mysql|mariadb|sshpass)[^;|&\n]{0,200}\s-p\s?[^\s$-]
+    | \bcurl\b[^;|&\n]{0,200}\s(-u|--user)\s*[^\s:]{1,100}:[^\s$]""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 Stored = dict[str, Any]
 
@@ -99,6 +108,17 @@ class Draft:
         self.add_step({"shell": f"printf '%s\\n' {quoted(message[:15_000])} >&2; exit 1"})
 
 
+def _note_credentials(draft: Draft) -> None:
+    """Only its owner could read the old file, while every viewer can read a job."""
+    variables = {f"the variable {name}": f" {name}={value}" for name, value in (draft.keys.get("env") or {}).items()}
+    for what, text in {"the command": draft.original, **variables}.items():
+        if _CREDENTIAL.search(text):
+            draft.note(
+                f"{what} seems to hold a password or key, which all who may see the job can read. Before applying, "
+                "take it out of the job and its notes, and keep it with `qjs secret set`"
+            )
+
+
 @dataclass
 class Move:
     """Everything that one `qjs import` brings in."""
@@ -140,6 +160,7 @@ class Move:
         return {"daily": format_time(moment.time()), "not_before": str(moment.date()), "expires": str(moment.date())}
 
     def add(self, draft: Draft) -> None:
+        _note_credentials(draft)
         job: Stored = {"group": self.group, "machine": self.machine, "hold": "INIT-SETUP", "zone": self.zone}
         job |= draft.keys
         job["description"] = " ".join(job.get("description", "").split())[:1000]

@@ -20,6 +20,7 @@ from qjs_contracts.steps.processes import RunStep
 _YES = ("t", "true", "y", "yes", "1", "-1", "x", "on", "checked", "\N{CHECK MARK}")
 _NO = ("f", "false", "n", "no", "0", "", "off", "unchecked", "null")
 _DATE = re.compile(r"([34][0-9]{4}|\d{4}-?\d\d-?\d\d|\d+[/.-]\w+[/.-]\d+|\w+ \w+,? \d{4})(?:[ T]+(.+))?")
+_NEED_ACCOUNTS = ("qfilestep", "autodocs", "docimport", "qbackup", "qpack")
 _SPREADSHEET_DAY_0 = date(1899, 12, 30)
 _DATE_PATTERNS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%B %d, %Y")
 
@@ -130,7 +131,7 @@ def _obstacle(statement: str, defined: Configuration) -> str | None:
         steps = map(step_of, expand(RunStep(run=statement), defined.programs))
         for section, name in (use for step in steps for use in step.uses()):
             if lack := f'it needs the job "{name}".' if section == "jobs" else defined.lacks(section, name):
-                return f"{lack} Define that, and import again with --defined"
+                return f"{lack} Import again with --defined, once it is there"
     except (ValueError, Refused) as error:
         return str(error).splitlines()[0]
     return None
@@ -141,8 +142,9 @@ def _add_program(statement: str, draft: Draft, defined: Configuration) -> None:
         draft.add_failing_step(f"`{statement}`", obstacle)
         return
     draft.keys["run"] = statement
-    if not defined.accounts and parse_statement(statement).program in BUILT_IN:
-        draft.note("a built-in program fails until `accounts`, and the rules or whatever else it uses, are defined")
+    program = parse_statement(statement).program
+    if not defined.accounts and program in _NEED_ACCOUNTS and program not in defined.programs:
+        draft.note(f"{program} fails until `accounts`, and the rules or whatever else it uses, are defined")
 
 
 def _add_report(row: Row, draft: Draft, defined: Configuration) -> None:

@@ -101,3 +101,31 @@ def test_a_file_in_another_encoding_needs_it_named(crontab):
     text = "# Tâche\n@daily a".encode("cp1252")
     assert "tab:1: this is not UTF-8" in crontab(text).refusal
     assert crontab(text, "--encoding", "cp1252").jobs[0].description == "Tâche"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "PGPASSWORD=hunter2\n@daily backup",
+        "AWS_SECRET_ACCESS_KEY=hunter2\n@daily backup",
+        "DATABASE=postgresql://app:hunter2@db/firm\n@daily backup",
+        "@daily mysqldump -u root -phunter2 firm",
+        "@daily curl -u firm:hunter2 https://example.com",
+        "@daily curl -H 'Authorization: Bearer hunter2' https://example.com",
+        "@daily fetch --password hunter2",
+        "@daily API_TOKEN='hunter2' fetch",
+    ],
+)
+def test_what_looks_like_a_password_is_listed_without_being_repeated(crontab, text):
+    listed = crontab(text).listed
+    assert ("seems to hold a password" in listed, "hunter2" in listed) == (True, False)
+
+
+def test_a_password_that_is_kept_elsewhere_is_not_listed(crontab):
+    text = 'PGPASSFILE=/etc/pgpass\n@daily PGPASSWORD="$(cat /etc/key)" dump --password-file /etc/key; mkdir -p /x'
+    assert "password" not in crontab(text).listed
+
+
+def test_jobs_that_mail_are_said_to_need_a_connection(crontab):
+    assert "connection called mail" in crontab("MAILTO=ops@example.com\n@daily a").listed
+    assert "connection called mail" not in crontab("@daily a").listed

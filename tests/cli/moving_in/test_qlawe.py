@@ -167,3 +167,9 @@ def test_a_column_of_another_name_is_mapped(qlawe):
 )
 def test_a_broken_table_is_refused(tmp_path, name, content, cause):
     assert cause in imported("qlawe", tmp_path / name, content).refusal
+
+
+def test_only_the_programs_that_work_on_accounts_are_said_to_need_them(qlawe):
+    listed = qlawe([ROW, ROW | {"TaskID": 8, "RunProg": "do emailclear in month"}]).listed
+    assert "ts_jobs.csv:2: qfilestep fails until `accounts`" in listed
+    assert "ts_jobs.csv:3" not in listed
