@@ -103,7 +103,7 @@ class Plan:
             mail = document.definitions.connections.get(MAIL)
             if mail and mail.scheme not in MAIL_SCHEMES:
                 yield document.at(["connections", MAIL, "url"], "this must begin with smtp:// or smtps://")
-            for section in ("transfers", "docimports"):
+            for section in ("transfers", "docimports", "task_groups"):
                 for name, entry in getattr(document.definitions, section).items():
                     lacking = filter(None, (self.configuration.lacks(*use) for use in entry.uses()))
                     yield from (document.at([section, name], problem) for problem in lacking)

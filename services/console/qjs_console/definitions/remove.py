@@ -61,7 +61,7 @@ async def _users_of(db: AsyncConnection, configuration: Configuration, kind: str
     if kind == "connection" and configuration.accounts and configuration.accounts.connection == name:
         return ["accounts"]
     users = ["settings"] if kind == "calendar" and configuration.settings.calendar == name else []
-    for entries in (configuration.transfers, configuration.docimports):
+    for entries in (configuration.transfers, configuration.docimports, configuration.task_groups):
         users += (code for code, entry in entries.items() if any(configuration.lacks(*use) for use in entry.uses()))
     if kind == "connection":
         users += [
