@@ -118,6 +118,14 @@ def test_the_sender_of_a_rejected_file_gets_its_sheet_once(desk, firm):
     assert rows[1] == ("3", "id", "=1+1", "is not a number", "error")
 
 
+def test_everyone_under_problems_to_gets_the_sheet_once(desk):
+    desk.define(problems_to=(people := [f"{desk.name}-a@example.com", f"Desk <{desk.name}-b@example.com>"]))
+    desk.put(a="id\nx\n")
+    assert [desk.run()["status"] for _ in range(2)] == ["ERROR", "ERROR"]
+    told = desk.own("SELECT recipient FROM delivery WHERE recipient = ANY ($1) ORDER BY id", people)
+    assert [one for (one,) in told] == people
+
+
 def test_each_file_fires_its_accounts_and_asks_for_its_jobs(desk):
     desk.define(follow_up={"trigger": "PAID", "jobs": f"{desk.name}-report"})
     desk.put(a=FIRST, b="id,ourfile\n3,000002\n4,000002\n5,999999\n")

@@ -28,13 +28,13 @@ def tell_problems(file: Incoming, problems: Problems, settings: Mapping[str, Any
     text = "\n".join(
         [f"{headline}. {outcome}", "", *lines, "", "The attached sheet gives row, column, value and cause."]
     )
-    for to in filter(None, [origin.get("sender"), settings.get("problems_to")] if mails else []):
+    for to in filter(None, [origin.get("sender"), *settings.get("problems_to", [])] if mails else []):
         occasion = f"{site.step} {to} {file.digest} {origin.get('at')} {bool(problems.errors)}"
         once = hashlib.sha256(occasion.encode()).hexdigest()
         mail = {"once": once, "to": to, "subject": " ".join(headline.split()), "text": text, "attach": [str(sheet)]}
         try:
             if site.call("loads.tell_once", key=f"problems:{once}", mail=mail):
-                site.say(f"The sheet goes to {to if isinstance(to, str) else ', '.join(to)}.")
+                site.say(f"The sheet goes to {to}.")
         except Refused as refusal:
             site.say(f"The sheet could not be mailed: {refusal}")
     return f"{headline}: {listed[0]}"
