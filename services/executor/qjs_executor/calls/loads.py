@@ -13,10 +13,20 @@ async def job_id(call: Call) -> int:
     return call.job_id
 
 
-async def step_has_succeeded(call: Call, run: int, step: int) -> bool:
-    """A run that has been pruned counts as one that did."""
-    sql = "SELECT coalesce(steps @> :entry, false) FROM run WHERE id = :run"
-    return await fetch_value(call.db, sql, run=run, entry=as_json([{"step": step, "status": "SUCCESS"}])) is not False
+async def how_far(call: Call, run: int, step: int) -> str:
+    """`run` if it got to its end, or a resume of it did; `step` if only this step did. A pruned run counts as ended."""
+    reached = await fetch_value(
+        call.db,
+        """SELECT CASE WHEN EXISTS (
+               SELECT FROM run later
+               WHERE later.job_id = run.job_id AND later.due_at >= run.due_at AND later.status IN ('RAN', 'SUCCESS', 'ERROR')
+                 AND (later.id = run.id OR later.request -> 'lineage' @> to_jsonb(run.id))
+                 AND (later.status <> 'ERROR' OR later.cause = 'mail')
+           ) THEN 'run' WHEN steps @> :entry THEN 'step' ELSE 'neither' END FROM run WHERE id = :run""",
+        run=run,
+        entry=as_json([{"step": step, "status": "SUCCESS"}]),
+    )
+    return str(reached or "run")
 
 
 async def set_batches_aside(call: Call, step: int) -> None:

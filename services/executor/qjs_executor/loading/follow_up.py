@@ -1,8 +1,8 @@
 """What follows a load.
 
-A note of it commits with the load, in the firm's database. The note stays until the scheduler has recorded that the step
-succeeded, so whichever run comes next finishes what a killed one left. Each part goes under the note's own key, and so
-is done once.
+A note of it commits with the load, in the firm's database. The note stays until the scheduler has recorded that the run
+succeeded, so whichever run comes next finishes what a killed one left, the job's later steps and its report included.
+Each part goes under the note's own key, and so is done once.
 """
 
 import hashlib
@@ -40,9 +40,11 @@ class FollowUps:
             if note["work"] == self._site.work:
                 if note["step"] != self._site.step:
                     continue
-            elif self._site.call("loads.step_has_succeeded", run=note["run"], step=note["step"]):
+            elif (reached := self._site.call("loads.how_far", run=note["run"], step=note["step"])) == "run":
                 self._notes.forget(key)
                 continue
+            elif reached == "step":  # only the later steps are owed
+                note |= {"accounts": [], "jobs": []}
             left[key] = note | self._own
             self._notes.amend(key, json.dumps(left[key]))
         return left
