@@ -1,8 +1,10 @@
 """Files as people save them give the same rows as clean ones, or a message that names the cause."""
 
 import struct
+import subprocess
 from datetime import date
 
+import openpyxl
 import pytest
 import xlsxwriter
 import xlwt
@@ -125,6 +127,34 @@ def test_a_workbook_keeps_the_zeros_that_it_shows_and_its_sheet_is_found(dock):
     assert dock.rows() == ROWS
     assert dock.load(None, "a.xlsx", sheet="faulty") == ['row 2, name: "#DIV/0!" is a formula\'s error']
     assert "Set sheet" in dock.load(None, "a.xlsx", table="made", create=True)[0]
+
+
+def test_a_formula_that_was_never_worked_out_is_neither_empty_nor_zero(dock):
+    rows = [["claim_id", "amount"], ["1", "=2+3"], ["Total", "=SUM(B2)"]]
+    sheet = (plain := openpyxl.Workbook()).active
+    with xlsxwriter.Workbook(dock.folder / "zero.xlsx") as book:
+        zeros = book.add_worksheet()
+        for number, row in enumerate(rows):
+            sheet.append(row)
+            zeros.write_row(number, 0, row)
+    plain.save(dock.folder / "none.xlsx")
+    for name in ("none.xlsx", "zero.xlsx"):
+        (problem,) = dock.load(None, name, totals="skip")
+        assert problem.startswith('row 2, amount: "=2+3" is a formula with no saved value')
+    assert dock.load(None, "none.xlsx", totals="skip", ignore=["amount"])["inserted"] == 1
+
+
+def test_a_formula_that_was_worked_out_may_be_empty_or_zero(dock):
+    sheet = (book := openpyxl.Workbook()).active
+    sheet.append(["claim_id", "name", "amount"])
+    sheet.append(["1", '=""', "=1-1"])
+    book.save(dock.folder / "a.xlsx")
+    profile = f"-env:UserInstallation={(dock.folder / 'profile').as_uri()}"
+    subprocess.run(
+        ["soffice", profile, "--convert-to", "xlsx", "--outdir", "saved", "a.xlsx"], cwd=dock.folder, check=True
+    )
+    dock.load(None, "saved/a.xlsx")
+    assert dock.rows() == [("1", None, "0", None)]
 
 
 def test_an_old_workbook(dock):

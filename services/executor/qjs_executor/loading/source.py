@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from qjs_executor.loading.columns import Column, plain
 from qjs_executor.loading.numbers import readings
 from qjs_executor.loading.problems import Problems, Rejected
-from qjs_executor.loading.readers.rows import Batch, Grid
+from qjs_executor.loading.readers.rows import Batch, Broken, Grid
 
 _HEADER_WITHIN = 50
 _BATCH_CELLS = 6000  # few enough to stay in the processor's cache
@@ -50,6 +50,10 @@ class _Header(NamedTuple):
 
 def _filled(row: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
+
+
+def _may_be_a_sum(cell: str) -> bool:
+    return isinstance(cell, Broken) or bool(readings(cell))
 
 
 def _header(grid: Grid, known: list[Column], has_header: bool) -> _Header:
@@ -127,7 +131,7 @@ class Source:
 
     def _is_data(self, number: int, row: Sequence[str], problems: Problems | None) -> bool:
         label, *others = list(filter(None, row)) or [""]
-        if self._totals == "load" or label not in _TOTALS or not others or not all(map(readings, others)):
+        if self._totals == "load" or label not in _TOTALS or not others or not all(map(_may_be_a_sum, others)):
             return bool(label)
         if problems and not self._totals:
             problems.add(number, "", label, "seems to begin a row of totals. Remove it, or set totals to skip or load")

@@ -17,6 +17,7 @@ from qjs_executor.loading.readers.rows import Broken, Grid, cell_of
 _MOST_UNPACKED = 2 << 30
 _PADDED = re.compile(r"0[-0 \\]*0")
 _ERROR = "is a formula's error"
+_UNSAVED = "is a formula with no saved value. Open the workbook in a spreadsheet program, recalculate, and save it"
 
 
 @contextmanager
@@ -49,19 +50,24 @@ def _chosen(visible: Mapping[str, bool], wanted: str | None) -> list[str]:
 def xlsx(path: Path, reading: Mapping[str, Any]) -> list[Grid]:
     import openpyxl
 
+    from qjs_executor.loading.readers.xlsx_rows import UNSAVED, has_placeholders, rows_of
+
     warnings.filterwarnings("ignore", module="openpyxl")
     with _reading():
         content = io.BytesIO(path.read_bytes())  # given a path, the library goes by its ending
-        if sum(part.file_size for part in zipfile.ZipFile(content).infolist()) > _MOST_UNPACKED:
+        archive = zipfile.ZipFile(content)
+        if sum(part.file_size for part in archive.infolist()) > _MOST_UNPACKED:
             raise Rejected("the workbook unpacks to more than 2 GB")
         book = openpyxl.load_workbook(content, read_only=True, data_only=True, keep_links=False)
+        placeholders, causes = has_placeholders(archive), {"e": _ERROR, UNSAVED: _UNSAVED}
 
     def rows(sheet: Any) -> Iterator[list[str]]:
-        sheet.reset_dimensions()  # some programs state a wrong size
         with _reading():
-            for row in sheet.iter_rows():
+            for row in rows_of(sheet, placeholders=placeholders):
                 yield [
-                    Broken(one.value or "#N/A", _ERROR) if one.data_type == "e" else _cell(one.value, one.number_format)
+                    Broken(one.value or "#N/A", causes[one.data_type])
+                    if one.data_type in causes
+                    else _cell(one.value, one.number_format)
                     for one in row
                 ]
 
