@@ -93,6 +93,13 @@ def test_a_file_is_loaded_once_under_any_name_unless_someone_asks(desk, firm):
     assert desk.ids() == [1, 2, 3, 3]
 
 
+def test_files_are_loaded_in_the_order_in_which_they_were_numbered_or_fetched(desk, firm):
+    desk.define()
+    names = ["a-9", "A-10", "b.20270301-053000", "b.20270301-053000 (2)", "b", "b (1)"]
+    desk.put(**{name: f"id\n{number}\n" for number, name in enumerate(names)})
+    assert [line.partition(".csv")[0] for line in firm.output(desk.run()).decode().splitlines()] == names
+
+
 def test_loaded_and_rejected_files_are_moved_and_replace_nothing(desk):
     desk.define(archive="in/done", rejected="in/bad")
     desk.put(a="id\nx\n", b=FIRST)

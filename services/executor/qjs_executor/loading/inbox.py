@@ -1,6 +1,7 @@
 """The files that a load finds, and where they go afterwards."""
 
 import hashlib
+import re
 import shutil
 import time
 from collections.abc import Iterator, Mapping
@@ -25,6 +26,13 @@ def memo_of(path: Path) -> Path | None:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _turn(path: Path) -> tuple[str, int]:
+    """A later file's values must come last: "a-10" after "a-9", and "a (2)", the second to be called so, after "a"."""
+    copy = re.fullmatch(r"(.*) \(([0-9]+)\)", path.stem)
+    name = f"{path.parent}/{copy[1] if copy else path.stem}{path.suffix}".casefold()
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(30), name), int(copy[2]) if copy else 0
 
 
 class Incoming:
@@ -76,7 +84,7 @@ def incoming(settings: Mapping[str, Any], site: Site) -> Iterator[Incoming]:
         site.file_name(settings["file"]),
         parse_duration(settings["settle"]).total_seconds() if "settle" in settings else 0,
     )
-    for path in site.folders.find(pattern):
+    for path in sorted(site.folders.find(pattern), key=_turn):
         is_beside = path.name.startswith("~$") or path.suffix.lower() in _NEVER_ROWS  # ~$ is Excel's lock file
         if (is_beside and not pattern.endswith(path.name)) or not matches(path.name, site.request.get("only") or "*"):
             continue
