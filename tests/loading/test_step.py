@@ -155,6 +155,19 @@ def test_a_kill_before_the_commit_leaves_no_rows_and_no_receipt(desk, firm, book
     assert (desk.ids(), desk.run()["status"], desk.ids()) == ([], "SUCCESS", [1, 2])
 
 
+def test_a_kill_while_warnings_are_told_does_not_lose_them(desk, firm):
+    firm.apply(formats={desk.name: {"columns": [{"name": "id", "warn": {"max": 1}}, {"name": "ourfile"}]}})
+    desk.define(format=desk.name, problems_to=(to := f"{desk.name}@example.com"))
+    desk.put(a=FIRST)
+    with psycopg.connect(firm.joining["QJS_DATABASE_URL"]) as blocker:
+        blocker.execute("LOCK arrival")
+        run = firm.request(desk.name)
+        until(lambda: desk.own("SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'arrival'::regclass"))
+        desk.kill_the_step()
+    assert (firm.wait_for(run)["status"], desk.run()["status"], desk.ids()) == ("ERROR", "SUCCESS", [1, 2])
+    assert desk.own("SELECT subject FROM delivery WHERE recipient = $1", to) == [("a.csv has 1 warning",)]
+
+
 @pytest.mark.parametrize("then", ["resume", "schedule"])
 def test_a_kill_between_the_commit_and_the_rules_neither_loses_nor_doubles_them(desk, firm, then):
     follow_up = {"trigger": "PAID", "jobs": f"{desk.name}-report"}

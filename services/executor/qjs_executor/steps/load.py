@@ -88,10 +88,11 @@ class _Intake:
             receipt = {"file": file.name, "run": site.run, "work": [site.work, site.step], **loaded.counts}
             self._receipts.take({file.digest: json.dumps(receipt)})
             note = self._follow_ups.note(file.name, loaded)
+            # Before the commit, since no run looks at the file again after it. A second telling mails nothing.
+            if problems.warnings:
+                tell_problems(file, problems, self._settings, site, mails=not self._is_dry)
         loader.table.exists |= not self._is_dry
         self._count(file.name, loaded.counts)
-        if problems.warnings:
-            tell_problems(file, problems, self._settings, site, mails=not self._is_dry)
         if not self._is_dry:
             self._follow_ups.carry_out(*note)
 
