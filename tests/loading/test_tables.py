@@ -105,9 +105,29 @@ def test_a_constraint_that_fails_undoes_the_updates_too(dock):
     dock.sql("CREATE TABLE debt (id int PRIMARY KEY, owed int, CONSTRAINT owes CHECK (owed > 0))")
     dock.load("id,owed\n1,5\n", table="debt")
     (problem,) = dock.load("id,owed\n1,6\n2,-1\n", table="debt")
-    assert "the database refused a row" in problem
+    assert problem.startswith("row 3: the database refused it")
     assert "owes" in problem
     assert dock.rows("debt") == [("1", "5")]
+
+
+@pytest.mark.parametrize("bad", ["500,-1,500,1", "500,1,7,1", "500,1,500,9", "0,-1,0,1"])
+def test_a_row_that_only_the_database_refuses_is_named(dock, bad):
+    dock.sql(
+        """CREATE TABLE debt (id int PRIMARY KEY, owed int CHECK (owed > 0), code int UNIQUE, claim int,
+           FOREIGN KEY (claim) REFERENCES claim (id))"""
+    )
+    dock.sql("INSERT INTO debt VALUES (0, 1, 0, 1)")
+    rows = [bad if number == 500 else f"{number},1,{number},1" for number in range(1, 900)]
+    (problem,) = dock.load("\n".join(["id,owed,code,claim", "", *rows]), table="debt")
+    assert problem.startswith("row 502: the database refused it")
+    assert dock.rows("debt") == [("0", "1", "0", "1")]
+
+
+def test_a_trigger_that_ends_the_transaction_leaves_nothing_behind(tmp_path):
+    dock = Dock(in_sqlite(), tmp_path)
+    dock.sql("CREATE TABLE claim (id int)")
+    dock.sql("CREATE TRIGGER odd BEFORE INSERT ON claim WHEN new.id = 4 BEGIN SELECT raise(ROLLBACK, 'not 4'); END")
+    assert (dock.load("id\n1\n2\n3\n4\n"), dock.rows()) == (["the database refused a row: not 4"], [])
 
 
 def test_text_stays_text(dock):

@@ -14,30 +14,17 @@ from qjs_executor.loading.columns import Column, find, name_for, named, plain, u
 from qjs_executor.loading.conventions import Conventions
 from qjs_executor.loading.problems import Problems, Rejected
 from qjs_executor.loading.readers.rows import Batch
+from qjs_executor.loading.refusals import refusal_of_the_rows
 from qjs_executor.loading.source import Source
 from qjs_executor.loading.stage import Stage
 from qjs_executor.loading.tables import Table
 from qjs_executor.loading.values import Values
-
-# Truncated, malformed, in a wrong character set, refused by a trigger, and refused by a CHECK.
-_MARIADB_BAD_VALUE = (1265, 1292, 1366, 1644, 4025)
 
 
 @dataclass
 class Loaded:
     counts: dict[str, int]
     accounts: list[str]
-
-
-def _refusal_of_the_rows(error: Exception) -> str | None:
-    """The database's words, if the file is at fault. Never the values of the table's own rows, which a sender would see."""
-    if diagnosis := getattr(error, "diag", None):
-        if (diagnosis.sqlstate or "")[:2] not in ("22", "23", "P0"):
-            return None
-        detail = diagnosis.message_detail or ""
-        return f"{diagnosis.message_primary}. {detail if detail.startswith('Key (') else ''}".strip(". ")
-    is_about_rows = type(error).__name__ in ("IntegrityError", "DataError")
-    return str(error.args[-1]) if is_about_rows or (error.args and error.args[0] in _MARIADB_BAD_VALUE) else None
 
 
 class Loader:
@@ -74,7 +61,7 @@ class Loader:
         except BaseException as error:
             with suppress(self._database.error):
                 self._cursor.execute("ROLLBACK")
-            if isinstance(error, self._database.error) and (words := _refusal_of_the_rows(error)):
+            if isinstance(error, self._database.error) and (words := refusal_of_the_rows(error)):
                 raise Rejected(f"the database refused a row: {words}") from None
             raise
 

@@ -4,6 +4,8 @@ import re
 import select
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -11,6 +13,7 @@ from qjs_executor.databases import Database
 from qjs_executor.loading.columns import Column, named
 from qjs_executor.loading.problems import MOST_LISTED, Problems, Rejected
 from qjs_executor.loading.readers.rows import Batch
+from qjs_executor.loading.refusals import refusal_of_the_rows, refused_row
 from qjs_executor.loading.tables import Table
 
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
@@ -188,12 +191,10 @@ class Stage:
         found = self._table.rows(f"SELECT DISTINCT {value} FROM {self._beside} WHERE {where}")
         return sorted(str(one).rstrip() for (one,) in found if one is not None)
 
-    def apply(self) -> dict[str, int]:
+    def _write(self, present: int, first: int = 0, last: int = 0) -> int:
+        """All rows, or those from one number to another. Returns how many were changed."""
         table, quoted, changes = self._table.sql, self._database.quoted, list(self._changes())
-        present = changed = inserted = 0
-        if self._key and self._table.rows(f"SELECT 1 FROM {table} LIMIT 1"):
-            counting = f"SELECT count(DISTINCT s.qjs_row) FROM qjs_stage s JOIN {table} t ON {self._matches}"
-            ((present,),) = self._table.rows(counting)
+        within, changed = f"s.qjs_row BETWEEN {first} AND {last}" if last else "1 = 1", 0
         if present and changes:
             if self._dialect == "mariadb":
                 assigned = ", ".join(f"{self._old(column)} = {value}" for column, value in changes)
@@ -201,15 +202,39 @@ class Stage:
             else:
                 assigned = ", ".join(f"{quoted(column.name)} = {value}" for column, value in changes)
                 update = f"UPDATE {table} AS t SET {assigned} FROM qjs_stage s WHERE {self._matches} AND"
-            changed = self._run(f"{update} {self._differs()}")
-        if self._inserts and (inserted := self.rows - present):
+            changed = self._run(f"{update} {within} AND {self._differs()}")
+        if self._inserts and self.rows > present:
             names = ", ".join(quoted(column.name) for column in self._columns)
-            source = f"{self._beside} WHERE {self._is_new} ORDER BY s.qjs_row" if present else "qjs_stage s"
+            source = f"qjs_stage s WHERE {within}"
+            if present:
+                source = f"{self._beside} WHERE {within} AND {self._is_new} ORDER BY s.qjs_row"
             self._run(
                 f"INSERT INTO {table} ({names}) SELECT {', '.join(map(self._or_default, self._columns))} FROM {source}"
             )
         if self._dialect == "postgresql":
             self._run("SET CONSTRAINTS ALL IMMEDIATE")
+        return changed
+
+    def _write_or_reject(self, present: int) -> int:
+        self._run("SAVEPOINT qjs_whole")
+        try:
+            return self._write(present)
+        except self._database.error as error:
+            if not (words := refusal_of_the_rows(error)):
+                raise
+        row = 0
+        with suppress(self._database.error):  # SQLite's triggers can end the whole transaction
+            self._run("ROLLBACK TO SAVEPOINT qjs_whole")
+            ((last,),) = self._table.rows("SELECT max(qjs_row) FROM qjs_stage")
+            row = refused_row(self._database, partial(self._write, present), last or 0, words)
+        raise Rejected(f"the database refused {'it' if row else 'a row'}: {words}", row)
+
+    def apply(self) -> dict[str, int]:
+        table, present = self._table.sql, 0
+        if self._key and self._table.rows(f"SELECT 1 FROM {table} LIMIT 1"):
+            counting = f"SELECT count(DISTINCT s.qjs_row) FROM qjs_stage s JOIN {table} t ON {self._matches}"
+            ((present,),) = self._table.rows(counting)
+        changed, inserted = self._write_or_reject(present), self.rows - present if self._inserts else 0
         unchanged = max(present - changed, 0) if self._change else 0
         skipped = self.rows - inserted - (present if self._change else 0)
         return {"read": self.rows, "inserted": inserted, "updated": changed, "unchanged": unchanged, "skipped": skipped}
