@@ -1,4 +1,4 @@
-# A vendor's file is checked and loaded, and fires rules. The file is generated, like the firm.
+# A vendor's file is checked and loaded, fires rules, and is reported. The file is generated, like the firm.
 formats:
   demo-payments:
     columns:
@@ -30,7 +30,7 @@ jobs:
           mv payments/.draft "payments/payments-$stamp.csv"
 
   demo-payments:
-    description: Checks and loads those files, and fires the rules of PAYMENT for their accounts
+    description: Checks and loads those files, fires the rules of PAYMENT for their accounts, and asks for the report
     group: demo
     machine: "MACHINE"
     run_if_done: [demo-vendor]
@@ -46,7 +46,24 @@ jobs:
           mode: insert_only
           archive: demo/payments/loaded
           rejected: demo/payments/rejected
-          follow_up: {trigger: PAYMENT}
+          follow_up: {trigger: PAYMENT, jobs: [demo-payments-report]}
+
+  demo-payments-report:
+    description: The week's generated payments. Fetch it with qjs files demo-payments-report --to .
+    group: demo
+    machine: "MACHINE"
+    on_failure: continue
+    retries: 2
+    steps:
+      - report:
+          connection: demo-firm
+          range: THISWEEK
+          file: payments-{dtos(date())}.xlsx
+          query: |
+            select payment_id as "Reference", ourfile as "File", name as "Debtor", paid as "Paid", amount as "Amount",
+                   lwork as "Last worked"
+            from dpayment left join debt using (ourfile) left join (select * from dname where code = '1') debtor using (ourfile)
+            where paid between :from_date and :to_date order by paid, payment_id
 
 rules:
   demo-payment:
