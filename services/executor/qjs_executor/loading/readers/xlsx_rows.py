@@ -17,7 +17,7 @@ def has_placeholders(archive: zipfile.ZipFile) -> bool:
     return any(re.search(rb"""fullCalcOnLoad=["'](1|true)""", part) for part in parts)
 
 
-class _Parser(WorkSheetParser):  # type: ignore[misc]
+class _Parser(WorkSheetParser):
     placeholder: str | None = None
 
     def parse_cell(self, element: Any) -> Any:
