@@ -19,6 +19,12 @@ from qjs_infra.transitions import record, skip
 
 PlainText = Annotated[str, StringConstraints(max_length=100_000, pattern=r"^[^\x00]*$")]
 
+# Any run of a load goes on with that load's batch, so there is nothing to choose.
+_UNFINISHED = """
+SELECT * FROM qjs_unfinished_batch(:job) unfinished
+WHERE NOT EXISTS (SELECT FROM batch WHERE id = unfinished.id AND frozen #>> '{params,qjs_load}' IS NOT NULL)
+"""
+
 
 class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
@@ -102,7 +108,7 @@ async def request_run(
         stored["steps"] = chosen
     if request.resume:
         stored["resume"] = await _run_to_resume(db, job, request, of_run)
-    elif not request.anew and (batch := await fetch_one(db, "SELECT * FROM qjs_unfinished_batch(:job)", job=job.id)):
+    elif not request.anew and (batch := await fetch_one(db, _UNFINISHED, job=job.id)):
         name = shlex.quote(job.name)
         raise Refused(
             f"run {batch.run_id} of {job.name} failed with {batch.done:,} of the {batch.matches:,} accounts of batch {batch.id} done.",
