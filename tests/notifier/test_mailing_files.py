@@ -14,7 +14,7 @@ import pytest
 from aiosmtpd.smtp import AuthResult
 
 from tests.support.endpoint import Endpoint
-from tests.support.mailbox import Mailbox
+from tests.support.mailbox import Mailbox, attachments
 from tests.support.servers import sql, until
 
 pytestmark = pytest.mark.filterwarnings("ignore:Requiring AUTH", "ignore:Session.login_data")
@@ -29,10 +29,6 @@ def logs(firm, tmp_path):
 def mail_file(firm, mailbox, file, connection=None, **report):
     firm.apply(connections=mailbox.connection(**(connection or {})))
     return firm.run("mail-log", {"steps": [], "report": {"to": "desk@example.com", "file": file, **report}})
-
-
-def attachments(message):
-    return {part.get_filename(): part.get_payload(decode=True) for part in message.iter_attachments()}
 
 
 def test_a_job_with_no_steps_mails_a_file_under_its_templates(firm, logs, mailbox):

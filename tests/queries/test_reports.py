@@ -8,10 +8,15 @@ import openpyxl
 import pytest
 import yaml
 
+from tests.support.mailbox import attachments
 from tests.support.servers import until
 
 ALL = "select * from debt order by id"
 on_postgresql = pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+
+
+def report_of(query, **settings):
+    return {"report": {"connection": "db", "query": query, **settings}}
 
 
 def book_of(content):
@@ -143,9 +148,60 @@ def test_a_table_in_the_body_is_escaped_and_a_long_one_is_attached_too(db):
 
 
 @on_postgresql
-def test_two_reports_of_a_job_keep_two_files(db):
-    step = {"report": {"connection": "db", "query": ALL, "file": "debts.csv"}}
-    assert list(db.files(db.firm.run(db.job, {"steps": [step, step]}))) == ["debts.csv", "debts (2).csv"]
+def test_files_of_one_name_from_several_steps_are_all_mailed(db, mailbox):
+    db.firm.apply(connections=mailbox.connection())
+    (db.folder / "a.csv").write_text("attached")
+    steps = [
+        report_of("select 1 as n", file="a.csv", raw=True),
+        {"command": ["test", "-e", str(db.folder / "go")]},
+        report_of("select 2 as n", file="a", format="csv", raw=True),
+        {"attach": "out/a.csv"},
+        {
+            "export": {
+                "connection": "db",
+                "query": "select 3",
+                "file": "out/b/a.csv",
+                "record": {"type": "t", "id": "1"},
+            }
+        },
+    ]
+    (db.folder / "b").mkdir()
+    db.firm.run(db.job, {"steps": steps, "report": {"to": "ops@example.com"}})
+    (db.folder / "go").touch()
+    assert db.again(resume=True)["status"] == "SUCCESS"
+    assert attachments(*mailbox.messages) == {"a.csv": b"n\n1\n", "a (2).csv": b"n\n2\n", "a (3).csv": b"attached"}
+
+
+@on_postgresql
+def test_a_job_that_restarts_mails_only_the_files_of_its_last_attempt(db, mailbox):
+    db.firm.apply(connections=mailbox.connection())
+    steps = [
+        {"shell": "rm -f *.txt; echo $QJS_ATTEMPT > $QJS_ATTEMPT.txt"},
+        {"attach": "out/*.txt"},
+        {"shell": "test $QJS_ATTEMPT = 2"},
+    ]
+    job = {"steps": steps, "workdir": str(db.folder), "retries": {"count": 1, "delay": "1s", "restart": True}}
+    db.firm.run(db.job, job | {"report": {"to": "ops@example.com"}})
+    assert attachments(*mailbox.messages) == {"2.txt": b"2\n"}
+
+
+@on_postgresql
+def test_a_report_and_a_bulk_mail_arrive_with_their_own_attachments(db, mailbox):
+    db.firm.apply(connections=mailbox.connection())
+    bulk = {"connection": "db", "recipients": "select id, id || '@example.com' as email from debt where balance <> 0"}
+    bulk |= {"query": "select id, balance from debt where id = :id", "subject": "Yours", "file": "debts.xlsx"}
+    steps = [{"bulk_mail": bulk}, report_of("select id, balance from debt order by id", file="debts.xlsx")]
+    assert db.firm.run(db.job, {"steps": steps, "report": {"to": "ops@example.com"}})["status"] == "SUCCESS"
+    got = [
+        (mail["To"], name, list(book_of(content).active.values)[1:])
+        for mail in mailbox.messages
+        for name, content in attachments(mail).items()
+    ]
+    assert sorted(got) == [
+        ("004@example.com", "debts.xlsx", [("004", -12.25)]),
+        ("01234@example.com", "debts.xlsx", [("01234", 1500.75)]),
+        ("ops@example.com", "debts.xlsx", [("004", -12.25), ("01234", 1500.75), ("12345678901234567890", None)]),
+    ]
 
 
 @on_postgresql

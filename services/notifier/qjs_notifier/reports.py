@@ -9,6 +9,7 @@ from qjs_contracts.configuration import Configuration
 from qjs_contracts.connections import MAIL
 from qjs_contracts.jobs import Job, Report
 from qjs_contracts.masking import Masker
+from qjs_contracts.outcomes import outdated_files
 from qjs_contracts.paths import without_placeholders
 from qjs_contracts.refusal import Refused
 from qjs_contracts.wall_clock import wall_time
@@ -103,6 +104,8 @@ class ReportWriter:
     async def write(self, report: Report) -> Mail:
         event, connection = self._event, self._configuration.connections.get(MAIL)
         files = await files_of(self._db, [*(event.request or {}).get("lineage", []), event.run_id])
+        outdated = outdated_files(event.steps or [])
+        files = [file for file in files if file.name not in outdated]
         attached = [
             file
             for file in files

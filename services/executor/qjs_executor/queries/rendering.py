@@ -120,7 +120,7 @@ class Renderer:
             if count > BODY_ROWS:
                 is_whole, remark = (
                     False,
-                    f"These are the first {BODY_ROWS} of {count:,} rows. {path.name} has them all.",
+                    f"These are the first {BODY_ROWS} of {count:,} rows. The attached workbook has them all.",
                 )
             table = title if len(results) > 1 else None, result.columns, shown, remark
             made.html += html_table(*table)

@@ -14,12 +14,7 @@ def run(names: str | list[str], site: Site) -> None:
         paths += found
     if len(paths) > _MOST_FILES:
         raise Refused(f"{len(paths):,} files match, and {_MOST_FILES:,} is the most that can be attached")
-    taken: set[str] = set()
     for path in dict.fromkeys(paths):
-        name, copy = path.name, 1
-        while name in taken:
-            name = f"{path.stem} ({(copy := copy + 1)}){path.suffix}"
-        taken.add(name)
-        site.keep(path, name)
+        site.keep(path)
         site.say(f"Attached {path} ({path.stat().st_size:,} bytes).")
     site.facts["rows"] = sum(bool(path.stat().st_size) for path in paths)

@@ -28,13 +28,6 @@ def _parameters(request: dict[str, Any], saved: dict[str, Any], site: Site) -> d
     return {name: value or "" for name, value in values.items()}
 
 
-def _copy_number(request: dict[str, Any], site: Site) -> str:
-    """So that it does not take the place of the file of an earlier step."""
-    earlier = [step["report"] for step in site.definition["steps"][: site.step - 1] if "report" in step]
-    alike = sum(all(one.get(key) == request.get(key) for key in ("file", "saved")) for one in earlier)
-    return f" ({alike + 1})" if alike else ""
-
-
 def run(request: dict[str, Any], site: Site) -> None:
     name = site.fill(request.get("saved", ""))
     saved = site.defined("reports", name) if "saved" in request else {}
@@ -43,7 +36,6 @@ def run(request: dict[str, Any], site: Site) -> None:
     values = values_for(settings, site)
     title = saved.get("title") or (f"Report {name}" if name.isdigit() else name) or site.job
     stem = stem_of(site.file_name(settings["file"]) if "file" in settings else f"{title} {site.now():%Y-%m-%d}")
-    stem += _copy_number(request, site)
     record = record_for(settings, {}, site)
     with open_reader(site, settings["connection"]) as reader:
         renderer = Renderer(settings, title, reader, site)
@@ -51,11 +43,10 @@ def run(request: dict[str, Any], site: Site) -> None:
         if "range" in settings and not used & {"from_date", "to_date", "until_date"}:
             site.say("The range has no effect, since the query names none of :from_date, :to_date and :until_date.")
         made = renderer.render(values, site.scratch, stem)
-    for path in made.files:
-        site.keep(path, record=record)
+    names = [site.keep(path, record=record) for path in made.files]
     for role, extension, body in (("html", "html", made.html), ("text", "txt", made.text)) if made.html else ():
         (path := site.scratch / f"{stem}.{extension}").write_text(body, encoding="utf-8")
         site.keep(path, role=role, record=record if role == "html" else None)
-    where = ", ".join([*(["the mail's body"] if made.html else []), *(path.name for path in made.files)])
+    where = ", ".join([*(["the mail's body"] if made.html else []), *names])
     site.say(f"{made.rows:,} row{'' if made.rows == 1 else 's'} in {where}.")
     site.facts["rows"] = made.rows
