@@ -214,6 +214,22 @@ def test_an_exception_report_is_mailed_only_when_it_has_rows(db, mailbox):
 
 
 @on_postgresql
+def test_a_script_or_a_file_beside_a_report_adds_nothing_to_its_rows(db, mailbox):
+    db.firm.apply(connections=mailbox.connection())
+    (db.folder / "terms.txt").write_text("terms")
+    steps = [
+        {"sql": {"connection": "db", "script": "update debt set name = name"}},
+        report_of("select id from debt where opened between :from_date and :to_date", range="${param:days}"),
+    ]
+    report = {"to": "ops@example.com", "only_if_rows": True, "file": "out/terms.txt"}
+    report["subject"] = "{rows} from {from_date} to {to_date}"
+    run = db.firm.run(db.job, {"steps": steps, "params": {"days": "2020-01-01..2020-01-31"}, "report": report})
+    assert (run["status"], mailbox.subjects) == ("SUCCESS", [])
+    db.again(params={"days": "2027-01-01..2027-01-31"})
+    assert mailbox.subjects == ["1 from 2027-01-01 to 2027-01-31"]
+
+
+@on_postgresql
 def test_a_result_is_found_by_its_business_record(db, tmp_path):
     record = {"type": "Account", "id": "${param:id}"}
     db.run("report", {"params": {"id": "004"}}, query="select :id as id", file="a.csv", raw=True, record=record)

@@ -9,7 +9,7 @@ from qjs_contracts.configuration import Configuration
 from qjs_contracts.connections import MAIL
 from qjs_contracts.jobs import Job, Report
 from qjs_contracts.masking import Masker
-from qjs_contracts.outcomes import outdated_files
+from qjs_contracts.outcomes import outdated_files, rows_of
 from qjs_contracts.paths import without_placeholders
 from qjs_contracts.refusal import Refused
 from qjs_contracts.wall_clock import wall_time
@@ -79,19 +79,19 @@ class ReportWriter:
             return self._params.get(name, "") if kind == "param" else "***"
 
         event, (text, restore) = self._event, without_placeholders(template)
-        rows = sum({step["step"]: step.get("rows", 0) for step in event.steps or []}.values())
+        steps = event.steps or []
+        period = next((step["period"] for step in reversed(steps) if "period" in step), {})
         own = {
             "job": event.job,
             "description": self._job.description,
             "run": str(event.run_id),
             "machine": event.machine,
+            "rows": f"{rows_of(steps) or 0:,}",
         }
         now = wall_time(event.at, self._configuration.zone_of(self._job))
         try:
             async with self._db.begin_nested():
-                filled = await text_of(
-                    self._db, text, now, own | {"rows": f"{rows:,}"} | self._params, is_template=True
-                )
+                filled = await text_of(self._db, text, now, own | self._params | period, is_template=True)
         except Refused as refusal:
             raise Refused(f"its text could not be filled in: {refusal}") from None
         return self._masker.text(restore(filled, value))

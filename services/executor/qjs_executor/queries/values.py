@@ -48,7 +48,9 @@ def values_for(settings: Mapping[str, Any], site: Site) -> dict[str, Any]:
     now = site.now().replace(tzinfo=None, microsecond=0)
     period = _period(site.fill(settings["range"]), site) if "range" in settings else {}
     values = {"today": now.date(), "now": now} | lower_keys(site.params) | period
-    site.params = site.params | {name: str(day) for name, day in period.items()}
+    if period:
+        site.facts["period"] = {name: str(day) for name, day in period.items()}
+        site.params = site.params | site.facts["period"]
     for name, kind in lower_keys(settings.get("types", {})).items():
         if kind in _TYPES and isinstance(text := values.get(name), str):
             read, example = _TYPES[kind]

@@ -49,4 +49,4 @@ def run(request: dict[str, Any], site: Site) -> None:
         site.keep(path, role=role, record=record if role == "html" else None)
     where = ", ".join([*(["the mail's body"] if made.html else []), *names])
     site.say(f"{made.rows:,} row{'' if made.rows == 1 else 's'} in {where}.")
-    site.facts["rows"] = made.rows
+    site.facts |= {"rows": made.rows, "is_report": True}
