@@ -186,6 +186,19 @@ def test_nobody_is_mailed_when_an_address_is_bad_or_the_rows_are_not_chosen(db, 
 
 
 @on_postgresql
+def test_a_refused_bulk_mail_is_told_of_and_the_jobs_own_report_does_not_hide_it(db, clients, mailbox):
+    mailbox.refusals = {"a@example.com": "550 No such user"}
+    run = db.run("bulk_mail", {"report": {"to": "desk@example.com", "on_error": "ops@example.com"}}, **clients)
+    assert (run["status"], run["detail"][:39]) == ("SUCCESS", "1 of its 3 mails could not be delivered")
+    alert = until(lambda: next((mail for mail in mailbox.messages if mail["To"] == "ops@example.com"), None))
+    assert run["detail"] in alert.get_content()
+    mailbox.refusals["b@example.com"] = "550 No such user"
+    assert db.again()["detail"] == "the mail of step 1 reached nobody: 550 No such user"
+    mailbox.refusals = {"desk@example.com": "550 Gone"}
+    assert db.again()["detail"] == "its report reached nobody: 550 Gone"
+
+
+@on_postgresql
 def test_a_resumed_bulk_mail_sends_nobody_a_second_copy(db, clients, mailbox):
     clients["recipients"] = "select n, n || '@example.com' as email, random() from generate_series(1, 110) n"
     clients |= {"subject": "{n}", "message": "", "format": "html", "file": "rows"}

@@ -85,12 +85,19 @@ class Writer:
         return f"{times} since {spoken(trouble.since, self._configuration.zone)}"
 
     async def _success(self, event: Record, notify: Notify) -> Letter:
+        shortfall = event.data.get("detail")
         if event.whole and (trouble := await is_over(self._db, f"failing:{event.job_id}")):
             body = f"{event.job} has succeeded again, after failing {self._tally(trouble)}.\n\n{self._facts(event)}\n"
+            if shortfall:
+                body += f"\n{shortfall}\n"
             if event.hold_reason:
                 body += f"\nIt is still on hold. To put it back on its schedule: qjs release {shlex.quote(event.job)}\n"
             return await self._alert(f"{event.job} has recovered", body, notify.lan, notify.on_error + notify.on_run)
-        body = f"{event.job} succeeded.\n\n{self._facts(event)}\n"
+        outcome = f"succeeded, but {shortfall}" if shortfall else "succeeded."
+        body = f"{event.job} {outcome}\n\n{self._facts(event)}\n"
+        if shortfall and await worth_telling(self._db, f"undelivered:{event.job_id}", event.at, forget_after=_A_DAY):
+            subject = f"Some mail of {event.job} was not delivered"
+            return Letter("alert", subject, body, notify.lan, notify.on_error + notify.on_run)
         return Letter("notice", f"{event.job} succeeded", body, notify.lan, notify.on_run)
 
     async def _failure(self, event: Record, notify: Notify) -> Letter | None:
@@ -152,10 +159,6 @@ class Writer:
                     f"No executor of {event.machine} answers, and its jobs wait. Check the machine, and start one:\n"
                     f"  qjs serve executor --machine {event.machine}\n"
                 )
-            case Event.RULE_FAILED:
-                if not await worth_telling(self._db, f"rules:{event.data['trigger']}", event.at, forget_after=_A_DAY):
-                    return None
-                subject = f"The rules of {event.data['trigger']} have failed"
             case Event.RULE_FAILED:
                 if not await worth_telling(self._db, f"rules:{event.data['trigger']}", event.at, forget_after=_A_DAY):
                     return None
