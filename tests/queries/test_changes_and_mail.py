@@ -136,6 +136,14 @@ def test_rows_count_as_carried_only_once_their_run_has_succeeded(db):
 
 
 @on_postgresql
+@pytest.mark.parametrize("file", ["out/${param:bureau}.csv", "out/{lower(BUREAU)}.csv", "'out/' + bureau + '.csv'"])
+def test_each_parameter_in_an_incremental_files_name_gets_all_its_rows_once(db, file):
+    db.run("export", {"params": {"bureau": "old"}}, query=ALL, file=file, incremental=True)
+    (db.folder / "old.csv").unlink()
+    assert [db.again(params={"bureau": to})["steps"][0]["rows"] for to in ("new", "old", "new")] == [3, 0, 0]
+
+
+@on_postgresql
 def test_a_resumed_run_carries_the_rows_of_the_one_that_failed(db):
     export = {"export": {"connection": "db", "query": ALL, "file": "out/new.csv", "incremental": True}}
     db.firm.run(db.job, {"steps": [export, {"command": ["test", "-e", str(db.folder / "go")]}]})

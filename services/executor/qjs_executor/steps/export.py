@@ -1,12 +1,14 @@
 """The `export` step."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from datetime import date
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from qjs_contracts.paths import is_expression, without_placeholders
 from qjs_contracts.refusal import Refused
 from qjs_executor.folders import whole_file
 from qjs_executor.queries.changes import Changes
@@ -61,10 +63,19 @@ def _check_free(path: Path, settings: dict[str, Any], changes: Changes | None) -
         raise Refused(f"{path} is still there. Take it away, put the time in its name, or set if_exists: replace")
 
 
+def _series(file: str, site: Site) -> str:
+    """What the files that continue one another have in common: the name as written, and the parameters in it."""
+    bare = without_placeholders(file)[0]
+    code = re.sub(r"'[^']*'|\"[^\"]*\"", " ", bare if is_expression(bare) else " ".join(re.findall(r"\{.*?\}", bare)))
+    words = set(re.findall(r"\w+\b(?!\s*\()", code.lower())) - site.facts.get("period", {}).keys()
+    values = [value for name, value in sorted(site.params.items()) if name.lower() in words]
+    return "\0".join([site.fill(file), *values])
+
+
 def run(settings: dict[str, Any], site: Site) -> str | None:
     values = values_for(settings, site)
     path = site.folders.path(site.file_name(settings["file"]))
-    changes = Changes(site, site.fill(settings["file"])) if settings.get("incremental") else None
+    changes = Changes(site, _series(settings["file"], site)) if settings.get("incremental") else None
     if changes and changes.is_retry and changes.unfinished_file:
         path = site.folders.path(changes.unfinished_file)
     if path.is_dir():
