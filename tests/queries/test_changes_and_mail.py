@@ -207,6 +207,20 @@ def test_a_refused_bulk_mail_is_told_of_and_the_jobs_own_report_does_not_hide_it
 
 
 @on_postgresql
+def test_bulk_mail_ends_in_the_connections_footer_unless_it_has_its_own(db, clients, mailbox):
+    db.firm.apply(connections=mailbox.connection(footer="Private. Run {run} on {machine}"))
+    run = db.run("bulk_mail", **clients | {"message": ""})
+    db.run("bulk_mail", **clients, footer="For {who} alone")
+    db.run("bulk_mail", **clients, footer="")
+    texts = [mail.get_body().get_content().split() for mail in mailbox.messages if mail["To"] == "b@example.com"]
+    assert list(map(" ".join, texts)) == [
+        f"Attached: 01234.csv -- Private. Run {run['id']} on M1",
+        "Dear b -- For B alone",
+        "Dear b",
+    ]
+
+
+@on_postgresql
 def test_a_resumed_bulk_mail_sends_nobody_a_second_copy(db, clients, mailbox):
     clients["recipients"] = "select n, n || '@example.com' as email, random() from generate_series(1, 110) n"
     clients |= {"subject": "{n}", "message": "", "format": "html", "file": "rows"}

@@ -45,6 +45,7 @@ class BulkMail(Contents):
     to: str = Field("email", description="Its column that holds the address, or several.")
     subject: MailText = Field(min_length=1, max_length=500, description="The subject.")
     message: MailText = Field("", description="The text.")
+    footer: MailText | None = Field(None, description="In place of the mail connection's. Empty for none.")
     from_: Sender | None = Field(None, alias="from", description="In place of the mail connection's sender.")
     reply_to: Sender | None = Field(None, description="Where answers go.")
     only_if_rows: bool = Field(True, description="`false` also mails those for whom the query finds nothing.")

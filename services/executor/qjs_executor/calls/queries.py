@@ -56,3 +56,7 @@ async def publish(call: Call, name: str, rows: dict[str, str]) -> int:
     new = await execute(call.db, _PUBLISH, keys=keys, rows=list(rows.values()), **about)
     await execute(call.db, "NOTIFY qjs_relay")
     return new
+
+
+async def machine(call: Call) -> str:
+    return str(await fetch_value(call.db, "SELECT machine FROM run WHERE id = :run", run=call.run))

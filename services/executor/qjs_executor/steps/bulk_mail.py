@@ -73,14 +73,17 @@ def _as_bound(row: Row, numbers: set[str]) -> dict[str, Any]:
     }
 
 
-def _mail(settings: dict[str, Any], row: Row, made: Rendered, site: Site) -> dict[str, Any]:
+def _mail(settings: dict[str, Any], about: Row, row: Row, made: Rendered, site: Site) -> dict[str, Any]:
     message = text_for(settings.get("message", ""), row, site)
-    above = escape(message).replace("\n", "<br>\n")
+    footer = text_for(settings["footer"], about | {"rows": f"{made.rows:,}"} | row, site)
+    if not (message or made.text) and made.files:
+        message = f"Attached: {', '.join(path.name for path in made.files)}"
+    above, below = (escape(text).replace("\n", "<br>\n") for text in (message, footer))
     return {
         "to": row[settings.get("to", "email").lower()],
         "subject": text_for(settings["subject"], row, site),
-        "text": "\n\n".join(filter(None, (message.rstrip(), made.text))),
-        "html": f"<p>{above}</p>\n{made.html}" if made.html else None,
+        "text": "\n\n".join(filter(None, (message.rstrip(), made.text, footer and f"-- \n{footer}"))),
+        "html": f"<p>{above}</p>\n{made.html}<p>{below}</p>" if made.html else None,
         "attach": made.files,
         "sender": settings.get("from"),
         "reply_to": settings.get("reply_to"),
@@ -98,8 +101,11 @@ def _file(settings: dict[str, Any], row: Row, made: Rendered, body: Path, site: 
 def run(settings: dict[str, Any], site: Site) -> str | None:
     values, name = values_for(settings, site), settings.get("file", f"{site.job} {site.now():%Y-%m-%d}")
     queued = mailed = 0
-    if "mail" not in site.defined("connections"):
+    if not (server := site.defined("connections").get("mail")):
         raise Refused('nothing was sent, since there is no mail server. Define the connection "mail"')
+    settings = {"footer": server.get("footer", "")} | settings
+    about: Row = {"job": site.job, "description": site.definition.get("description"), "run": str(site.run)}
+    about["machine"] = site.call("queries.machine")
     with open_reader(site, settings["connection"]) as reader:
         with reader.query(settings["recipients"], values, "the query of recipients") as result:
             rows = _recipients(settings, result, site)
@@ -119,7 +125,7 @@ def run(settings: dict[str, Any], site: Site) -> str | None:
                     if not made.rows and settings.get("only_if_rows", True):
                         continue
                     _file(settings, row, made, folder / f"{stem}.html", site)
-                mails.append(_mail(settings, row, made, site) | {"once": key})
+                mails.append(_mail(settings, about, row, made, site) | {"once": key})
             mailed, queued = mailed + len(mails), queued + site.mail(mails, is_the_work=True)
             shutil.rmtree(site.scratch / "mails")
     earlier = f" An earlier attempt had queued {mailed - queued:,} of them." if queued < mailed else ""
