@@ -5,8 +5,10 @@ import io
 import json
 import os
 import socket
+import tempfile
 import zipfile
 from datetime import UTC, datetime
+from pathlib import Path
 from urllib.parse import parse_qs
 
 import httpx
@@ -212,3 +214,21 @@ def test_an_http_step_fails_on_a_bad_status_and_can_be_stopped_while_it_waits(fi
             "call", {"steps": {"http": {"url": f"http://127.0.0.1:{deaf.getsockname()[1]}"}}, "max_minutes": 0.02}
         )
     assert run["cause"] == "timeout"
+
+
+def test_zipped_and_plain_files_go_together_and_none_lies_on_the_disk_meanwhile(firm, logs):
+    files = {"a.txt": b"first", "b.txt": b"large " * 500_000, "c.txt": (mark := os.urandom(777))}
+    for name, content in files.items():
+        (logs / name).write_bytes(content)
+    lying = []
+
+    class Watchful(Mailbox):
+        async def handle_DATA(self, *arguments):
+            lying.extend(Path(tempfile.gettempdir()).glob("qjs-mail-*/*"))
+            return await super().handle_DATA(*arguments)
+
+    with Watchful() as mailbox:
+        mail_file(firm, mailbox, "logs/*.txt")
+    got = attachments(*mailbox.messages)
+    got["b.txt"] = zipfile.ZipFile(io.BytesIO(got.pop("b.txt.zip"))).read("b.txt")
+    assert (got, mark in map(Path.read_bytes, lying)) == (files, False)

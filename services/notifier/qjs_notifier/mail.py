@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
@@ -94,10 +93,9 @@ class MailRoom:
         except Refused as refusal:
             raise Unreachable(str(refusal), stage="settings") from None
         server = MailServer(resolved, partial(access_token, self._engine, self._vault, resolved))
-        with tempfile.TemporaryDirectory(prefix="qjs-mail-") as folder:
-            attachments = Attachments(
-                self._engine, self._vault, connection, configuration.settings.public_url, Path(folder)
-            )
+        # It has no name, so a notifier that is killed leaves nobody's attachments on the disk.
+        with tempfile.TemporaryFile() as spool:
+            attachments = Attachments(self._engine, self._vault, connection, configuration.settings.public_url, spool)
             try:
                 yield _Postman(server, connection, attachments)
             finally:

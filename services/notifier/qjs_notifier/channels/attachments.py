@@ -1,10 +1,15 @@
 """Fitting a mail's files into what the server takes: as they are, zipped, or as links."""
 
 import asyncio
+import os
+import shutil
+import tempfile
+import time
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
+from typing import IO
 
 from sqlalchemy.ext.asyncio import AsyncEngine
 
@@ -23,46 +28,53 @@ _HEADERS = 400
 class Attachment:
     file_id: int
     name: str
-    path: Path
-    size: int
     own_name: str
+    spool: IO[bytes]
+    start: int
+    size: int
+
+    def read(self) -> bytes:
+        self.spool.seek(self.start)
+        return self.spool.read(self.size)
 
 
-def _zip(source: Path, name: str, target: Path) -> None:
-    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.write(source, name)
-    source.unlink()
+def _zip_the_end(spool: IO[bytes], start: int, name: str) -> None:
+    with tempfile.TemporaryFile() as zipped:
+        entry = zipfile.ZipInfo(name, time.localtime()[:6])
+        entry.compress_type, entry.file_size = zipfile.ZIP_DEFLATED, spool.seek(0, os.SEEK_END) - start
+        spool.seek(start)
+        with zipfile.ZipFile(zipped, "w") as archive, archive.open(entry, "w") as member:
+            shutil.copyfileobj(spool, member)
+        zipped.seek(0)
+        spool.truncate(spool.seek(start))
+        shutil.copyfileobj(zipped, spool)
 
 
 class Attachments:
-    """The files of one mail are kept in `folder` until another needs others, since its recipients come in a row."""
+    """The files of one mail are kept in `spool` until another needs others, since its recipients come in a row."""
 
     def __init__(
-        self, engine: AsyncEngine, vault: Vault, connection: Connection, public_url: str | None, folder: Path
+        self, engine: AsyncEngine, vault: Vault, connection: Connection, public_url: str | None, spool: IO[bytes]
     ) -> None:
-        self._engine, self._vault, self._connection, self._folder = engine, vault, connection, folder
+        self._engine, self._vault, self._connection, self._spool = engine, vault, connection, spool
         self.public_url = public_url
         self._ready: dict[int, Attachment] = {}
 
     async def _prepare(self, file_id: int, stored_name: str, size: int) -> Attachment:
-        name, path, extension = (
-            PurePosixPath(stored_name).name,
-            self._folder / str(file_id),
-            self._connection.zip_extension,
-        )
-        with path.open("wb") as file:
-            async for piece in read_file(self._engine, file_id):
-                file.write(piece)
-        if not extension or size <= self._connection.zip_over_mb * 2**20 or name.lower().endswith(_COMPRESSED):
-            return Attachment(file_id, name, path, size, name)
-        await asyncio.to_thread(_zip, path, name, zipped := path.with_suffix(".zip"))
-        return Attachment(file_id, f"{name}.{extension}", zipped, zipped.stat().st_size, name)
+        name = own_name = PurePosixPath(stored_name).name
+        spool, extension = self._spool, self._connection.zip_extension
+        start = spool.tell()
+        async for piece in read_file(self._engine, file_id):
+            spool.write(piece)
+        if extension and size > self._connection.zip_over_mb * 2**20 and not name.lower().endswith(_COMPRESSED):
+            await asyncio.to_thread(_zip_the_end, spool, start, name)
+            name = f"{name}.{extension}"
+        return Attachment(file_id, name, own_name, spool, start, spool.tell() - start)
 
     async def fit(self, file_ids: Sequence[int], room: float) -> tuple[list[Attachment], dict[str, str]]:
         """Those to attach, and links by name for the largest, if not all fit into `room` bytes."""
         if self._ready.keys() != set(file_ids):
-            for earlier in self._ready.values():
-                earlier.path.unlink()
+            self._spool.truncate(self._spool.seek(0))
             self._ready = {}
             async with self._engine.connect() as db:
                 files = await fetch(

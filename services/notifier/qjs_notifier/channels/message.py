@@ -40,7 +40,7 @@ def _file(attachment: Attachment) -> Message:
     if not kind or encoding or kind.startswith(("message/", "multipart/")):
         kind = "application/octet-stream"
     part = MIMEBase(*kind.split("/"))
-    part.set_payload(attachment.path.read_bytes())
+    part.set_payload(attachment.read())
     encoders.encode_base64(part)
     part.add_header("Content-Disposition", "attachment", filename=" ".join(attachment.name.split()))
     return part
