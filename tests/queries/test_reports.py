@@ -230,6 +230,14 @@ def test_a_script_or_a_file_beside_a_report_adds_nothing_to_its_rows(db, mailbox
 
 
 @on_postgresql
+def test_a_table_in_a_mail_shows_times_to_the_second_in_the_jobs_zone(db):
+    query = "select timestamptz '2027-01-02 06:00:05.123456+00' as at"
+    files = db.files(db.run("report", {"zone": "Asia/Kolkata"}, query=query, format="html", file="t"))
+    assert b">2027-01-02 11:30:05<" in files["t.html"]
+    assert files["t.txt"].endswith(b"\n2027-01-02 11:30:05\n")
+
+
+@on_postgresql
 def test_a_result_is_found_by_its_business_record(db, tmp_path):
     record = {"type": "Account", "id": "${param:id}"}
     db.run("report", {"params": {"id": "004"}}, query="select :id as id", file="a.csv", raw=True, record=record)
