@@ -109,7 +109,7 @@ class ReportWriter:
 
         event, (text, restore) = self._event, without_placeholders(template)
         steps = event.steps or []
-        period = next((step["period"] for step in reversed(steps) if "period" in step), {})
+        period: dict[str, str] = next((step["period"] for step in reversed(steps) if "period" in step), {})
         own = {
             "job": event.job,
             "description": self._job.description,
