@@ -10,15 +10,33 @@ def _succeeded(steps: Steps) -> list[Mapping[str, Any]]:
     return list({step["step"]: step for step in steps if step["status"] == "SUCCESS"}.values())
 
 
+def files_by_step(steps: Steps) -> dict[int, list[str]]:
+    """The names that each step kept its files under, the last time that it succeeded."""
+    return {step["step"]: step.get("files", []) for step in _succeeded(steps)}
+
+
+def outdated_files(steps: Steps) -> set[str]:
+    """Those of a step that has since run again, and has named its files otherwise."""
+    current = {name for names in files_by_step(steps).values() for name in names}
+    return {name for step in steps for name in step.get("files", [])} - current
+
+
 def is_quiet(steps: Steps) -> bool:
     """It looked for work and found none, so nobody is told, and no dependant starts."""
     done = _succeeded(steps)
     return bool(done) and (all(step.get("nothing") for step in done) or done[-1].get("nothing") == "stop")
 
 
+def rows_of(steps: Steps) -> int | None:
+    """Those of the reports, where there are any, since a script or a file beside them does not say what they found."""
+    counted = [step for step in _succeeded(steps) if "rows" in step]
+    reports = [step for step in counted if step.get("is_report")]
+    return sum(step["rows"] for step in reports or counted) if counted else None
+
+
 def report_is_due(report: Mapping[str, Any] | None, steps: Steps) -> bool:
     if not report or is_quiet(steps):
         return False
-    done = _succeeded(steps)
-    sign = "rows" if any("rows" in step for step in done) else "printed"
-    return not report.get("only_if_rows") or any(step.get(sign) for step in done)
+    rows = rows_of(steps)
+    found = any(step.get("printed") for step in _succeeded(steps)) if rows is None else rows > 0
+    return found or not report.get("only_if_rows")

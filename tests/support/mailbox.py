@@ -7,6 +7,10 @@ from aiosmtpd.controller import Controller
 from qjs_infra.embedded.programs import free_port
 
 
+def attachments(message):
+    return {part.get_filename(): part.get_payload(decode=True) for part in message.iter_attachments()}
+
+
 class Mailbox:
     def __init__(self, **options):
         self.port, self.messages, self.refusals = free_port(), [], {}

@@ -66,9 +66,9 @@ async def resend(db: AsyncConnection, actor: str, delivery: int | None, run: int
     """One delivery, or a run's whose latest try has failed. A mail is a new one; a webhook keeps its event's id."""
     made = await fetch_column(
         db,
-        """INSERT INTO delivery (uid, kind, run_id, recipient, subject, body, html, files, sender, reply_to, made_at, next_at)
+        """INSERT INTO delivery (uid, kind, run_id, recipient, subject, body, html, files, sender, reply_to, once, made_at, next_at)
            SELECT CASE kind WHEN 'webhook' THEN uid ELSE gen_random_uuid() END, kind, run_id, coalesce(other, recipient),
-                  subject, body, html, files, sender, reply_to, qjs_now(), 'epoch'
+                  subject, body, html, files, sender, reply_to, once, qjs_now(), 'epoch'
            FROM delivery LEFT JOIN unnest(CAST(:to AS text[])) other ON kind <> 'webhook'
            WHERE id = :id OR run_id = :run AND status = 'failed' AND NOT EXISTS (
                SELECT FROM delivery later WHERE later.run_id = :run AND later.id > delivery.id

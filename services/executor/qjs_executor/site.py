@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from qjs_contracts.outcomes import files_by_step, outdated_files
 from qjs_contracts.paths import is_expression, without_placeholders
 from qjs_contracts.refusal import Refused
 from qjs_contracts.statuses import BATCH_UNDER_WAY, BatchStatus
@@ -111,18 +112,26 @@ class Site:
 
     def keep(
         self, path: Path, name: str | None = None, *, role: str = "attachment", record: Iterable[str] | None = None
-    ) -> int:
-        """Store a file with the run, in place of one of that name.
+    ) -> str:
+        """Store a file with the run, and return its name there, which is numbered if another file of the run has it.
+
+        A name with a folder in it is the step's to keep unique. A further attempt replaces the step's own files.
 
         An `attachment` goes out with the job's report, `html` and `text` go into that mail's body, and `private` is only
         kept. A file with a `record`, a type and an id, is found by it, and is never pruned.
         """
-        given = {"name": name or path.name, "role": role, "record": record and list(record)}
-        return int(self.call("site.keep", path=str(path.absolute()), **given))
+        from qjs_executor.transfers.local_files import free_name
+
+        if "/" not in (name := name or path.name):
+            kept = files_by_step(self._workplace.history) | {self.step: self.facts.setdefault("files", [])}
+            kept[self.step].append(name := free_name(name, lambda one: any(one in names for names in kept.values())))
+        self.call("site.keep", path=str(path.absolute()), name=name, role=role, record=record and list(record))
+        return name
 
     def kept(self) -> list[dict[str, Any]]:
         """The run's files so far, each with `id`, `name`, `role` and `size`."""
-        return list(self.call("site.kept"))
+        outdated = outdated_files(self._workplace.history)
+        return [file for file in self.call("site.kept") if file["name"] not in outdated]
 
     def fetch(self, file: Mapping[str, Any]) -> Path:
         """One of `kept`, in the scratch folder."""

@@ -35,7 +35,7 @@ class _Attempt:
     def __init__(self, assignment: dict[str, Any], guard: Guard, child_ended: int, link: Link) -> None:
         self._assignment, self._guard, self._link = assignment, guard, link
         self._workplace = Workplace(assignment, guard, child_ended, self._report, link)
-        self._history: list[dict[str, Any]] = list(assignment["earlier_steps"] or [])
+        self._history = self._workplace.history
         self._started = self._now()
 
     def _now(self) -> float:

@@ -56,6 +56,7 @@ class Workplace:
         self._job_params = self.job.get("params", {}) | (assignment["request"] or {}).get("params", {})
         self.params: dict[str, str] = self._job_params
         self.step_number = 0
+        self.history: list[dict[str, Any]] = list(assignment["earlier_steps"] or [])
         self.masker = Masker(assignment["secrets"].values())
         self.output = Spool(self.masker, assignment["max_output"])
         self.pid: int | None = None
