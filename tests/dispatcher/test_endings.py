@@ -135,6 +135,20 @@ async def test_old_history_is_pruned_but_not_what_dependants_go_by(office, hand)
     assert len(await office.events("JobRequested")) == 5
 
 
+async def test_the_run_that_an_incremental_file_goes_by_is_kept(office, hand):
+    await office.apply({"export": {}}, settings={"keep_history": "2d"})
+    runs = []
+    for _ in range(3):
+        runs.append(await office.request("export"))
+        await office.work(hand)
+    mark = "INSERT INTO mark SELECT job_id, 'export', jsonb_build_object('work', id) FROM run WHERE id = :run"
+    await office.sql(mark, run=runs[0])
+    await office.wait_until(on("00:00", day=4))
+    await published(office)
+    await prune_old(office.engine)
+    assert {run["id"] for run in await office.runs("export")} == {runs[0], runs[2]}
+
+
 async def test_a_clock_set_years_ahead_prunes_nothing(office, hand):
     await office.apply({"often": {}})
     for _ in range(2):

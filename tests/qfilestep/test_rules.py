@@ -336,3 +336,9 @@ def test_an_expression_can_be_tried_by_itself_or_on_an_account(firm, books):
     ]:
         refused = firm.try_qjs("eval", *arguments)
         assert (refused.returncode, words in refused.stderr) == (2, True)
+
+
+def test_each_of_a_runs_batches_leaves_its_own_workbook(firm, books):
+    define(firm, rules={"touch": {"actions": [TOUCH]}})
+    run = firm.run("scans", {"steps": [{"run": 'do qfilestep with "QFS"'}] * 4})
+    assert (run["status"], len(firm.get(f"runs/{run['id']}/files"))) == ("SUCCESS", 4)

@@ -45,6 +45,7 @@ mark = Table(
     Column("job_id", BigInteger, ForeignKey("job.id"), primary_key=True),
     Column("key", Text, primary_key=True),
     required("value", JSONB),
+    partial_index("mark_work", "job_id", where="value ? 'work'"),
 )
 
 # The last time that a file with this content came in.

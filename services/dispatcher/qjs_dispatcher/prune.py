@@ -11,10 +11,14 @@ from qjs_infra.state import TRUSTED_NOW, read_state
 _PAGE = 2000
 _UNEVENTFUL_KEPT = timedelta(minutes=1)
 
-# A job's last run, last result and last success are what its dependants, and its listing, go by.
+# A job's last run, last result and last success are what its dependants, and its listing, go by. An incremental file
+# goes by the outcome of the work that its mark names.
 _DISPENSABLE = """
 run.status || '' IN ('SUCCESS', 'ERROR', 'SKIPPED') AND run.finished_at < :before
 AND NOT EXISTS (SELECT FROM event WHERE run_id = run.id AND (unpublished OR unnoticed) OFFSET 0)
+AND NOT EXISTS (
+    SELECT FROM mark WHERE job_id = run.job_id AND value ? 'work' AND job.deleted_at IS NULL
+      AND value ->> 'work' IN (CAST(run.id AS text), run.request -> 'lineage' ->> 0) OFFSET 0)
 AND (job.deleted_at IS NOT NULL OR EXISTS (
     SELECT FROM run later WHERE later.job_id = run.job_id AND later.due_at > run.due_at AND run.status = 'SKIPPED'
     UNION ALL

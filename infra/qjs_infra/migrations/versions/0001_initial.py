@@ -464,6 +464,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("job_id", "key"),
     )
+    op.create_index("mark_work", "mark", ["job_id"], postgresql_where=sa.text("value ? 'work'"))
     op.create_table(
         "revision",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),

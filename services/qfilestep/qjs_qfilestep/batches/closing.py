@@ -97,6 +97,15 @@ def _verdict(
     return (BatchStatus.FAILED, problems[0]) if problems else (BatchStatus.DONE, None)
 
 
+async def _workbook_name(desk: Desk, batch: Record, frozen: Frozen) -> str:
+    """A run may begin several batches of one trigger within a second."""
+    stem = f"QFILESTEP{batch.trigger.partition('.')[2]}{frozen.wall_clock:%Y%m%d%H%M%S}"
+    async with desk.engine.connect() as db:
+        sql = "SELECT true FROM file WHERE run_id = :run AND name = :name"
+        is_taken = await fetch_value(db, sql, run=batch.run_id, name=f"{stem}.xlsx")
+    return f"{stem}-{batch.id}.xlsx" if is_taken else f"{stem}.xlsx"
+
+
 async def close_batch(desk: Desk, batch: Record, firm: Firm, frozen: Frozen, notes: list[str]) -> None:
     async with firm.acquire() as ledger:
         counts = await _stop_chunks(ledger, batch)
@@ -116,7 +125,7 @@ async def close_batch(desk: Desk, batch: Record, firm: Firm, frozen: Frozen, not
 
         summary = await _summary(ledger, batch, frozen, counts, problems + notes)
         with tempfile.TemporaryDirectory(prefix="qjs-") as folder:
-            name = f"QFILESTEP{batch.trigger.partition('.')[2]}{frozen.wall_clock:%Y%m%d%H%M%S}.xlsx"
+            name = await _workbook_name(desk, batch, frozen)
             if batch.run_id:
                 await write_log_book(ledger, batch.uid, frozen.mapping().key, Path(folder, name))
                 summary["lines"].append(f"The workbook {name} lists every match: qjs files {batch.run_id} --to .")
