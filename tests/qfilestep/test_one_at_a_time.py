@@ -23,11 +23,10 @@ def change(**values):
 
 
 def finish(account, code, delete=False):
-    account["tasks"] = [
-        [code, True] if task == [code, False] else task
-        for task in account["tasks"]
-        if not (delete and task == [code, False])
-    ]
+    if delete:
+        account["tasks"] = [task for task in account["tasks"] if task != [code, False]]
+    for task in account["tasks"]:
+        task[1] |= task[0] == code
 
 
 CONDITIONS = {
@@ -147,10 +146,13 @@ def test_the_set_based_result_is_that_of_stepping_one_account_at_a_time(
     found = runner.run(set_based(bare_firm, accounts, frozen))
 
     expected, fired = (
-        [account | {"touches": 0, "notes": [], "tasks": list(account["tasks"])} for account in accounts],
+        [account | {"touches": 0, "notes": [], "tasks": [*map(list, account["tasks"])]} for account in accounts],
         Counter(),
     )
     for account in expected:
-        for _ in range(sum(not done for _, done in account["tasks"]) if by_task else account["balance"] > 0):
+        if not by_task and account["balance"] > 0:
             step(account, own_rules, on_desk, fired, "rule")
+        for matched in [task for task in account["tasks"] if by_task and not task[1]]:
+            if any(task is matched for task in account["tasks"]):
+                step(account, own_rules, on_desk, fired, "rule")
     assert found == (expected, fired)

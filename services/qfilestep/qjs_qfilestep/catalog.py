@@ -23,6 +23,20 @@ WHERE relkind IN ('r', 'p') AND pg_table_is_visible(pg_class.oid) AND nspname NO
 ORDER BY relname = lower(relname)
 """
 
+# Through triggers, rewrite rules or foreign keys' actions, on the table or on one of its partitions or heirs.
+_REACTIVE = """
+WITH RECURSIVE family (oid) AS (
+    SELECT CAST(CAST(:name AS text) AS regclass)::oid
+    UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid
+)
+SELECT EXISTS (
+    SELECT FROM family JOIN pg_trigger ON tgrelid = family.oid JOIN pg_proc ON pg_proc.oid = tgfoid
+    WHERE NOT tgisinternal AND (pronamespace::regnamespace::text, proname) <> ('qjs', 'note_field_change')
+    UNION ALL SELECT FROM family JOIN pg_rewrite ON ev_class = family.oid
+    UNION ALL SELECT FROM family JOIN pg_constraint ON confrelid = family.oid
+    WHERE confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('c', 'n', 'd'))
+"""
+
 
 class Locator(StrEnum):
     """How one row of a table is found again."""
@@ -74,6 +88,8 @@ class FirmTable:
     """No index says so, but it has one row an account."""
     shadowed: bool = False
     """A preview's temporary copy stands in for it."""
+    reactive: bool = False
+    """A write to it can make the database change other fields, in any table."""
 
     @property
     def label(self) -> str:
@@ -82,6 +98,10 @@ class FirmTable:
     @property
     def full_name(self) -> str:
         return f"{quoted(self.schema)}.{quoted(self.name)}"
+
+    @property
+    def generated(self) -> list[str]:
+        return [name for name, column in self.columns.items() if column.computed]
 
     @property
     def locator(self) -> Locator:
@@ -208,7 +228,8 @@ def _reflect(db: sa.Connection, accounts: Accounts, wanted: Collection[str]) -> 
         for schema in {schema for _, schema in found}:
             metadata.reflect(db, schema, only=[name for name, own in found if own == schema], resolve_fks=False)
     tables = {one.name.lower(): _described(one, accounts.key_of(one.name.lower())) for one in metadata.tables.values()}
-    return Catalog(accounts, list(visible), tables)
+    reactive = [name for name, one in tables.items() if db.scalar(sa.text(_REACTIVE), {"name": one.full_name})]
+    return Catalog(accounts, list(visible), tables).changed(reactive, reactive=True)
 
 
 async def read_catalog(firm: Firm, accounts: Accounts, wanted: Collection[str]) -> Catalog:

@@ -16,6 +16,7 @@ CREATE TABLE qjs.batch (
     number bigint NOT NULL,
     trigger text NOT NULL,
     job text,
+    chain text[] NOT NULL DEFAULT '{}',  -- of changed fields: the rules of earlier batches that led to the changes
     selected_at timestamptz NOT NULL DEFAULT now()
 );
 
@@ -29,6 +30,7 @@ CREATE TABLE qjs.chunk (
     accounts text[] NOT NULL,
     rows text[],  -- which row of the scanned table, where the account does not say
     state text NOT NULL DEFAULT 'pending',  -- pending, stopped, failed, done, undone
+    undone_places int[],  -- while only some of its matches are undone
     not_before timestamptz,
     blocked_since timestamptz,
     fired jsonb,  -- how many matches each rule acted on
@@ -38,7 +40,7 @@ CREATE TABLE qjs.chunk (
     unpublished boolean NOT NULL DEFAULT false,
     PRIMARY KEY (batch, first_match)
 );
-CREATE INDEX ON qjs.chunk (batch, first_match) WHERE state = 'pending';
+CREATE INDEX ON qjs.chunk (batch, (at IS NOT NULL), first_match) WHERE state = 'pending';
 CREATE INDEX ON qjs.chunk (batch, first_match) WHERE unpublished;
 
 -- What one action did to one column, or one table, for the matches of a chunk.
@@ -70,7 +72,9 @@ END $$;
 CREATE VIEW qjs.ledger AS
 SELECT matched.account, chunk.at, batch.number AS batch, batch.trigger, batch.job, change.rule, change.kind,
        change.table_name, change.column_name, item.before, item.after,
-       chunk.state = 'undone' AND NOT item.number = ANY (change.kept) AS undone, change.id AS sequence
+       (chunk.state = 'undone' OR item.place = ANY (coalesce(chunk.undone_places, '{}')))
+           AND NOT item.number = ANY (change.kept) AS undone,
+       change.id AS sequence
 FROM qjs.batch
 JOIN qjs.chunk ON chunk.batch = batch.uid
 JOIN qjs.change ON change.batch = chunk.batch AND change.first_match = chunk.first_match
@@ -82,14 +86,31 @@ CREATE TABLE qjs.field_change (
     id bigint GENERATED ALWAYS AS IDENTITY,
     trigger text NOT NULL,
     image jsonb NOT NULL,
+    chain text[] NOT NULL,
     PRIMARY KEY (trigger, id)
 );
 
 -- With its owner's rights, so that the firm's programs need none in this schema.
+-- A batch follows the fields that its statement names by itself, and lists them in `qjs.applying`. What the database
+-- changes besides is queued with the chain of rules that led to it, so that a loop is seen across batches too.
 CREATE FUNCTION qjs.note_field_change() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    applying jsonb := nullif(current_setting('qjs.applying', true), '');
+    chain text[] := '{}';
+    first_turn int;
 BEGIN
-    INSERT INTO qjs.field_change (trigger, image) VALUES (TG_ARGV[0], to_jsonb(NEW));
+    IF applying IS NOT NULL THEN
+        IF pg_trigger_depth() = 1 AND applying -> 'fields' ? TG_ARGV[0] THEN
+            RETURN NULL;
+        END IF;
+        chain := ARRAY(SELECT jsonb_array_elements_text(applying -> 'chain'));
+        first_turn := array_position(chain, chain[cardinality(chain)]);
+        IF first_turn < cardinality(chain) THEN
+            RAISE 'its rules set each other off in a loop: %', array_to_string(chain[first_turn:], ' > ');
+        END IF;
+    END IF;
+    INSERT INTO qjs.field_change (trigger, image, chain) VALUES (TG_ARGV[0], to_jsonb(NEW), chain);
     RETURN NULL;
 END $$;
 REVOKE EXECUTE ON FUNCTION qjs.note_field_change FROM PUBLIC;

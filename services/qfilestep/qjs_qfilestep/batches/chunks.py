@@ -1,7 +1,5 @@
 """Applying chunks. A chunk's changes, its ledger entries and its mark commit together, so each is applied once."""
 
-import asyncio
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from uuid import UUID
@@ -9,6 +7,7 @@ from uuid import UUID
 from prometheus_client import Counter
 
 from qjs_infra.database import as_json, describe, is_contention
+from qjs_qfilestep.batches.pace import IDLE_LIMIT, IMPATIENT, MOST_BLOCKED_MINUTES, Pace, TooSlow
 from qjs_qfilestep.batches.records import add_chunk, chunk_values
 from qjs_qfilestep.firm import Connection, Firm
 from qjs_qfilestep.rules.matches import Matches
@@ -18,21 +17,17 @@ from qjs_qfilestep.rules.stepper import Stepper, is_account_fault, session_for
 
 _ACCOUNTS = Counter("qjs_accounts_total", "Matches that this service has applied, or found at fault.", ["outcome"])
 
-# A clerk who edits an account waits for the transaction that has it, so transactions are kept short.
-_AIM_SECONDS, _LONGEST_SECONDS = 0.2, 0.7
-_MOST_BLOCKED = "10 minutes"
+_MOST_BLOCKED = f"{MOST_BLOCKED_MINUTES} minutes"
 
 # A snapshot, and no locks ahead of the writes: if a clerk changes a row that we go on to write, our transaction fails
-# and is made again, on the clerk's values. Nor do we wait long for a row while we hold others.
-_BEGIN = """
-BEGIN ISOLATION LEVEL REPEATABLE READ;
-SET LOCAL lock_timeout = '100ms'; SET LOCAL idle_in_transaction_session_timeout = '3s';
-"""
+# and is made again, on the clerk's values.
+_BEGIN = f"BEGIN ISOLATION LEVEL REPEATABLE READ; {IMPATIENT}"
 
+# Those that have not been tried come before those that have failed or been put off.
 _CLAIM = """
-SELECT first_match, accounts, rows FROM qjs.chunk
+SELECT first_match, accounts, rows, (SELECT chain FROM qjs.batch WHERE uid = $1) AS chain FROM qjs.chunk
 WHERE batch = $1 AND state = 'pending' AND (not_before IS NULL OR not_before <= clock_timestamp())
-ORDER BY first_match LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+ORDER BY at IS NOT NULL, first_match LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
 """
 
 _RECORD = """
@@ -56,9 +51,8 @@ class ChunkWorker:
         self._firm, self._book, self._uid = firm, book, uid
         self._begin = _BEGIN + session_for(book)
         statements = sum(len(rule.statements) for rule in book.rules)
-        self._size = float(min(max(4 * CHUNK // max(statements, 1), 2), CHUNK))
-        # With no index, a smaller chunk takes as long as a large one.
-        self._paced = not book.unindexed
+        self._pace = Pace(min(max(4 * CHUNK // max(statements, 1), 2), CHUNK))
+        self._unindexed = [(book.catalog.table(name), book.read[name]) for name in book.unindexed]
 
     async def apply_one(self) -> bool:
         """Returns whether there was a chunk to work on. What is not an account's own fault is raised."""
@@ -75,27 +69,25 @@ class ChunkWorker:
                 await firm.execute("ROLLBACK")
                 return False
             chunk = _Chunk(claimed["first_match"], Matches.of(claimed["accounts"], claimed["rows"]))
-            taken = chunk.matches.part(
-                0, chunk.matches.boundary(int(self._size) if self._paced else len(chunk.matches))
-            )
-            stepper, began = Stepper(firm, self._book, taken), time.monotonic()
-            patience = asyncio.timeout(_LONGEST_SECONDS if self._paced and not taken.is_one_account else None)
+            taken = chunk.matches.part(0, self._pace.count(chunk.matches))
+            stepper = Stepper(firm, self._book, taken, claimed["chain"])
             try:
-                async with patience:
+                await self._pace.allow_for_scans(firm, self._unindexed, taken)
+                async with self._pace.limit(firm, taken):
                     await stepper.run()
-                await self._commit(firm, chunk, taken, stepper)
+                    await self._record(firm, chunk, taken, stepper)
+                await firm.execute("COMMIT")
+            except TooSlow:
+                await self._roll_back(firm)
+                return True
             except Exception as error:
                 await self._roll_back(firm)
-                if patience.expired():
-                    self._size = max(len(taken) / 4, 1)
-                elif is_account_fault(error) or is_contention(error):
+                if is_account_fault(error) or is_contention(error):
                     await self._isolate(firm, chunk, taken, stepper.rule, error)
                 else:
                     error.add_note(f'rule "{stepper.rule}"')
                     raise
                 return True
-        if len(taken) >= self._size / 2:
-            self._size = min(max(len(taken) * min(_AIM_SECONDS / (time.monotonic() - began), 2), 1), CHUNK)
         _ACCOUNTS.labels("done").inc(len(taken))
         return True
 
@@ -116,7 +108,7 @@ class ChunkWorker:
             )
             await add_chunk(firm, self._uid, chunk.first_match + count, chunk.matches.part(count, len(chunk.matches)))
 
-    async def _commit(self, firm: Connection, chunk: _Chunk, taken: Matches, stepper: Stepper) -> None:
+    async def _record(self, firm: Connection, chunk: _Chunk, taken: Matches, stepper: Stepper) -> None:
         await self._split(firm, chunk, len(taken))
         entries = [
             (self._uid, chunk.first_match, *(getattr(change, name) for name in change.__slots__))
@@ -129,13 +121,13 @@ class ChunkWorker:
             chunk.first_match,
             as_json(stepper.fired),
         )
-        await firm.execute("COMMIT")
 
     async def _isolate(
         self, firm: Connection, chunk: _Chunk, taken: Matches, rule: str | None, error: Exception
     ) -> None:
         """Halve what failed. An account that stands alone has failed or, if someone else has it, is put off."""
         async with firm.transaction():
+            await firm.execute(IDLE_LIMIT)
             unchanged = f"SELECT true FROM qjs.chunk WHERE {_THIS_CHUNK} AND state = 'pending' AND size = $3"
             # Another worker may have claimed it since the rollback, and will meet the same fault.
             if not await firm.fetchval(

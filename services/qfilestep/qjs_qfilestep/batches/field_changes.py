@@ -1,8 +1,10 @@
 """Changes of watched fields, which database triggers queue, become batches."""
 
 from collections.abc import AsyncIterator
+from uuid import UUID
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import ARRAY
 
 from qjs_infra.database import execute, fetch_column
 from qjs_infra.state import read_state
@@ -15,8 +17,19 @@ from qjs_qfilestep.rules.selection import in_chunks
 
 _MOST_IN_A_BATCH = 200_000
 _QUEUE = sa.table(
-    "field_change", sa.column("id", sa.BigInteger), sa.column("trigger"), sa.column("image"), schema="qjs"
+    "field_change",
+    sa.column("id", sa.BigInteger),
+    sa.column("trigger"),
+    sa.column("image"),
+    sa.column("chain", ARRAY(sa.Text)),
+    schema="qjs",
 )
+
+_ADOPT_CHAIN = """
+UPDATE qjs.batch
+SET chain = coalesce((SELECT chain FROM qjs.field_change WHERE trigger = batch.trigger ORDER BY id LIMIT 1), '{}')
+WHERE uid = $1 RETURNING chain
+"""
 
 _QUEUED_TRIGGERS = """
 WITH RECURSIVE queued (trigger) AS (
@@ -63,10 +76,15 @@ async def begin_field_batches(desk: Desk) -> int | None:
     return begun if wanted else None
 
 
-async def take_field_changes(firm: Connection, book: Rulebook) -> AsyncIterator[Matches]:
-    """They leave the queue in the caller's transaction, which writes them to the ledger."""
+async def take_field_changes(firm: Connection, book: Rulebook, uid: UUID) -> AsyncIterator[Matches]:
+    """They leave the queue in the caller's transaction, which writes them to the ledger.
+
+    A batch takes those that came about in the same way as the oldest, so that one chain of rules holds for them all.
+    """
+    chain = await firm.fetchval(_ADOPT_CHAIN, uid)
     table, queue = book.catalog.table(book.scanned), _QUEUE.c
-    oldest = sa.select(queue.id).where(queue.trigger == book.trigger).order_by(queue.id).limit(_MOST_IN_A_BATCH)
+    alike = sa.select(queue.id).where(queue.trigger == book.trigger, queue.chain == chain)
+    oldest = alike.order_by(queue.id).limit(_MOST_IN_A_BATCH)
     delete = sa.delete(_QUEUE).where(queue.trigger == book.trigger, queue.id.in_(oldest.correlate(None)))
     taken = delete.returning(queue.id, queue.image).cte()
     row = table.from_image(taken.c.image, "qjs_changed")

@@ -134,7 +134,8 @@ class Foreman:
         self.wake_workers()
         async with firm.acquire() as ledger:
             counts = await tally(ledger, batch.uid)
-        if counts.pending and counts.failed >= _HOPELESS_FAILURES and counts.failed > counts.done:
+        # A resumed batch does not give up, or it might never get past its bad accounts.
+        if batch.opened == 1 and counts.pending and counts.failed >= _HOPELESS_FAILURES and counts.failed > counts.done:
             own.fault = f"{counts.failed:,} accounts failed, more than went through, so the others were not tried"
         async with self._desk.engine.begin() as db:
             if own.fault:

@@ -50,7 +50,7 @@ async def open_batch(desk: Desk, batch: Record, firm: Firm, book: Rulebook) -> N
             elif batch.matches:
                 raise Refused("its ledger is not in the database that accounts.connection now leads to")
             elif watched_field(batch.trigger):
-                await _write_matches(ledger, batch, take_field_changes(ledger, book), None)
+                await _write_matches(ledger, batch, take_field_changes(ledger, book, batch.uid), None)
             else:
                 async with firm.acquire() as reader, aclosing(select_matches(reader, book)) as found:
                     await _write_matches(ledger, batch, found, book.frozen.max_accounts)

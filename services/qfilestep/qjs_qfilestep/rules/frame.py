@@ -145,11 +145,16 @@ class Frame:
     def unchecked(self, uses: Uses) -> list[Join]:
         return [join for name in uses.tables if (join := self._joins[name]).doubled]
 
+    def is_there(self, name: str, uses: Uses) -> Sql:
+        join = self.use(name, uses)
+        return join.table.field(join.source, join.table.key).is_not(None)
+
     def condition(self, text: str, uses: Uses, *, other_reading: bool = False) -> Sql:
-        """It is false for a match whose account is not there, whose blanks would otherwise pass for an open one."""
+        """It is false if it reads an account or a matched row that is not there, whose blanks would pass for values."""
         own = Uses()
         condition = compile_condition(parse(text), self.scope(own, other_reading=other_reading))
-        if self.accounts.table in own.tables and (join := self._joins[self.accounts.table]).source is not self._root:
-            condition = join.table.field(join.source, join.table.key).is_not(None) & condition
+        for name in list(own.tables):
+            if name in (self.accounts.table, self.scanned) and self._joins[name].source is not self._root:
+                condition = self.is_there(name, own) & condition
         uses.add(own)
         return condition

@@ -1,7 +1,7 @@
 """The matches that a statement works on, and what it did to them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -52,6 +52,9 @@ class Matches:
             [accounts[n - 1] for n in numbers],
             rows and [rows[n - 1] for n in numbers],
         )
+
+    def without(self, places: Container[int]) -> "Matches":
+        return self.pick([n for n, place in enumerate(self.places, 1) if place not in places])
 
     def part(self, start: int, stop: int) -> "Matches":
         return Matches.of(self.accounts[start:stop], self.rows and self.rows[start:stop])

@@ -2,10 +2,12 @@
 
 import asyncio
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -17,7 +19,7 @@ from qjs_contracts.foxpro.syntax import ExpressionError
 from qjs_contracts.refusal import Refused
 from qjs_contracts.rules import Rule
 from qjs_contracts.steps.qfilestep import Scan
-from qjs_qfilestep.catalog import Catalog, Sql, has_one_row_an_account, read_catalog
+from qjs_qfilestep.catalog import Catalog, Locator, Sql, has_one_row_an_account, read_catalog
 from qjs_qfilestep.firm import Firm
 from qjs_qfilestep.rules.actions import Actions, Statement
 from qjs_qfilestep.rules.frame import Frame, Uses
@@ -44,10 +46,11 @@ class Frozen(BaseModel):
         return self.now.astimezone(ZoneInfo(self.zone)).replace(tzinfo=None, microsecond=0)
 
     def mapping(self) -> Accounts:
-        """`accounts`, with the scan's own key."""
+        """`accounts`, with the scan's own key. In the table of accounts that only names an index, and is not used."""
         if self.accounts is None:
             raise Refused("nothing says where the firm keeps its accounts. Define that under accounts, and apply it.")
-        own_key = {self.scan.table or self.accounts.table: self.scan.key} if self.scan.key else {}
+        table, key = self.scan.table, self.scan.key
+        own_key = {table: key} if table and key and table != self.accounts.table else {}
         return self.accounts.model_copy(update={"keys": self.accounts.keys | own_key})
 
 
@@ -92,6 +95,8 @@ class Chapter:
 
     frame: Frame
     rules: list[CompiledRule]
+    present: Test | None
+    """Which matches still have their row, where it can be found again."""
 
 
 def compile_rule(name: str, rule: Rule, frame: Frame) -> CompiledRule:
@@ -112,6 +117,14 @@ def _test(frame: Frame, rules: list[CompiledRule], indexes: list[int]) -> Test:
     conditions = (condition for index in indexes if (condition := rules[index].condition) is not None)
     hits = (sa.func.array_agg(MATCH.c.number).filter(condition) for condition in conditions)
     return Test(Query(sa.select(*hits).select_from(frame.joined(uses))), uses, indexes)
+
+
+def _presence(frame: Frame) -> Test | None:
+    if not frame.scanned or frame.catalog.table(frame.scanned).locator == Locator.IMAGE:
+        return None
+    there = frame.is_there(frame.scanned, uses := Uses())
+    numbers = sa.select(sa.func.array_agg(MATCH.c.number)).select_from(frame.joined(uses)).where(there)
+    return Test(Query(numbers), uses, [])
 
 
 class Rulebook:
@@ -138,7 +151,7 @@ class Rulebook:
             rules[index].alone = _test(frame, rules, [index])
         for start in range(0, len(conditional) - 1, GROUP):
             rules[conditional[start]].group = _test(frame, rules, conditional[start : start + GROUP])
-        self.chapters[trigger] = Chapter(frame, rules)
+        self.chapters[trigger] = Chapter(frame, rules, _presence(frame) if rules else None)
         for statement in (statement for rule in rules for statement in rule.statements):
             for table, columns in statement.writes.items():
                 self.written.add(table)
@@ -151,10 +164,20 @@ class Rulebook:
         return [rule for chapter in self.chapters.values() for rule in chapter.rules]
 
     @property
-    def read(self) -> set[str]:
-        """The tables whose rows are looked at."""
-        used = [uses for rule in self.rules for uses in (rule.uses, *(statement.uses for statement in rule.statements))]
-        return {table for uses in used for table, _ in uses.fields}
+    def _parts(self) -> list[Test | Statement]:
+        """Everything that a chunk may run."""
+        parts = [part for rule in self.rules for part in (rule.alone, rule.group, *rule.statements)]
+        return [part for part in (*parts, *(chapter.present for chapter in self.chapters.values())) if part]
+
+    @property
+    def read(self) -> Counter[str]:
+        """The tables whose rows are looked at, each with the number of statements that do so."""
+        return Counter(table for part in self._parts for table in {table for table, _ in part.uses.fields})
+
+    @cached_property
+    def has_side_effects(self) -> bool:
+        """Whether fields can change that no action names."""
+        return any(table.reactive or table.generated for table in map(self.catalog.table, self.written))
 
     @property
     def unindexed(self) -> list[str]:
@@ -164,13 +187,30 @@ class Rulebook:
 
     def prepare(self) -> None:
         """Turn the statements into SQL now, and not while accounts are locked."""
-        for rule in self.rules:
-            for part in (rule.alone, rule.group, *rule.statements):
-                _ = part and part.query.compiled
+        for part in self._parts:
+            _ = part.query.compiled
 
 
 def _words_in(part: Any) -> set[str]:
     return set(re.findall(r"([\w$]+)\s*(?:\.|->)", str(part).replace("\\n", " ").replace("\\t", " ").lower()))
+
+
+def _check_scan_key(frozen: Frozen, catalog: Catalog) -> None:
+    """Taking some other column for the account would apply the rules to other people's accounts."""
+    scan, accounts = frozen.scan, frozen.accounts
+    assert accounts
+    name = scan.table or accounts.table
+    if scan.key in (None, usual := accounts.key_of(name)) or name not in catalog.tables:
+        return
+    if name == accounts.table:
+        if scan.is_select:
+            raise Refused(f"a SELECT must give the accounts' {usual}, and not {scan.key}. Leave argument 4 (key) out.")
+    # A column that a sequence fills numbers the table's own rows, whatever it is called.
+    elif (column := catalog.tables[name].columns.get(usual)) and not column.counted:
+        raise Refused(
+            f"{name} has the account in {usual}, but argument 4 (key) says {scan.key}. "
+            f"Leave it out or, if {scan.key} is the account, say so under accounts.keys."
+        )
 
 
 async def load_catalog(firm: Firm, frozen: Frozen, *texts: str) -> Catalog:
@@ -181,6 +221,7 @@ async def load_catalog(firm: Firm, frozen: Frozen, *texts: str) -> Catalog:
         [frozen.model_dump(include={"rules", "accounts"}), texts, frozen.scan.is_select or frozen.scan.filter]
     )
     catalog = await read_catalog(firm, accounts, {accounts.table, frozen.scan.table or "", *many, *named})
+    _check_scan_key(frozen, catalog)
     if frozen.single is None:
         scans_only = not any(watched_field(rule.trigger) for rule in frozen.rules.values())
         unsure = [
