@@ -12,7 +12,7 @@ $$;
 -- The batch that a job's last run left behind when it ended in an ERROR. A new one would change its accounts again.
 CREATE OR REPLACE FUNCTION qjs_unfinished_batch(of_job bigint) RETURNS SETOF batch LANGUAGE sql STABLE AS $$
     SELECT batch.* FROM batch JOIN run ON run.id = batch.run_id
-    WHERE batch.job_id = of_job AND NOT superseded AND matches > 0 AND batch.status <> 'undone'
+    WHERE batch.job_id = of_job AND NOT superseded AND matches > 0 AND batch.status NOT IN ('undoing', 'undone')
       AND run.status || '' = 'ERROR' AND run.cause <> 'mail'
     ORDER BY batch.id DESC LIMIT 1
 $$;
@@ -20,7 +20,7 @@ $$;
 CREATE OR REPLACE FUNCTION qjs_reopen_batch(of_batch bigint, by_actor text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE batch SET status = 'opening', opened = opened + 1, stop = false, detail = NULL, summary = NULL, ended_at = NULL
-    WHERE id = of_batch AND status NOT IN ('done', 'undone');
+    WHERE id = of_batch AND status NOT IN ('done', 'undoing', 'undone');
     PERFORM qjs_log('BatchRequested', job_id, NULL, by_actor,
                     jsonb_build_object('batch', id, 'trigger', trigger, 'run', run_id), false)
     FROM batch WHERE id = of_batch AND status = 'opening';
@@ -72,6 +72,10 @@ BEGIN
         UPDATE batch SET stop = true WHERE id = own.id AND NOT stop;
     END IF;
 
+    IF own.status IN ('undoing', 'undone') THEN
+        RETURN jsonb_build_object('status', 'refused', 'detail', format(
+            'batch %s is %s, so there is nothing to go on with. Ask for a new run, without --resume', own.id, own.status));
+    END IF;
     RETURN (
         SELECT jsonb_build_object(
             'id', id, 'status', status, 'matches', matches, 'done', done, 'failed', failed, 'detail', detail,

@@ -78,7 +78,8 @@ async def begin_undo(db: AsyncConnection, actor: str, number: int) -> int:
         raise Refused(f"batch {number} is under way. Stop it first with: qjs batch stop {number}")
     if batch.matches is None:
         raise Refused(f"batch {number} changed nothing.")
-    await execute(db, "UPDATE batch SET status = :undone WHERE id = :id", id=number, undone=BatchStatus.UNDONE)
+    if batch.status != BatchStatus.UNDONE:
+        await execute(db, "UPDATE batch SET status = :status WHERE id = :id", id=number, status=BatchStatus.UNDOING)
     return await add_errand(db, "undo", {"batch": number, "by": actor})
 
 

@@ -27,7 +27,8 @@ SELECT chunk.at, batch.number AS batch, batch.trigger, batch.job, coalesce(chang
                                               WHEN 'undone' THEN 'matched' ELSE 'not done' END) AS kind,
        change.table_name AS "table", change.column_name AS "column", change.before,
        CASE WHEN chunk.state = 'failed' THEN chunk.failure ELSE change.after END AS after,
-       coalesce(chunk.state = 'undone' AND NOT change.number = ANY (change.kept), false) AS undone
+       coalesce((chunk.state = 'undone' OR own.places <@ chunk.undone_places)
+                AND NOT change.number = ANY (change.kept), false) AS undone
 FROM qjs.chunk
 JOIN qjs.batch ON batch.uid = chunk.batch
 CROSS JOIN array_positions(chunk.accounts, $1) own (places)
