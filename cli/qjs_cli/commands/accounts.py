@@ -121,10 +121,14 @@ def account(key: str, limit: Limit = 100, as_json: Json = False) -> None:
 
 @commands.command()
 def triggers(
-    action: Annotated[Literal["list", "install", "remove"], typer.Argument()] = "list", as_json: Json = False
+    action: Annotated[Literal["list", "install", "remove"], typer.Argument()] = "list",
+    connection: Annotated[
+        str | None, typer.Option(help="Install or remove through this connection, as the tables' owner.")
+    ] = None,
+    as_json: Json = False,
 ) -> None:
     """Put triggers into the firm's database, so that any program's change of a watched field sets off its rules."""
-    found = get("triggers") if action == "list" else post("triggers", action)
+    found = get("triggers") if action == "list" else post("triggers", action, body={"connection": connection})
     columns: Columns = {
         "FIELD": "trigger",
         "RULES": "rules",
@@ -182,7 +186,7 @@ def undo(number: int, yes: Yes = False, as_json: Json = False) -> None:
         print_json(done)
         return
     print(
-        f"{done['restored']:,} changes were put back. {done['kept']:,} were left, because someone has changed them since."
+        f"{done['restored']:,} changes were put back. {done['kept']:,} were left, because someone has changed or used them since."
     )
     if done["left"]:
         print_table(done["left"], {"ACCOUNT": "account", "RULE": "rule", "LEFT": _change})

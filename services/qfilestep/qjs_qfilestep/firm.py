@@ -106,10 +106,10 @@ async def ensure_ledger(firm: Connection) -> None:
             "SELECT count(*) FROM pg_tables WHERE (schemaname, tablename) = ('qjs', 'ledger_format')"
         ):
             return
+        user = quoted(await firm.fetchval("SELECT current_user"))
         try:
             await firm.execute((files("qjs_qfilestep") / "ledger.sql").read_text())
         except asyncpg.InsufficientPrivilegeError:
-            user = quoted(await firm.fetchval("SELECT current_user"))
             raise Refused(
                 f"the ledger needs a schema in the firm's database. Have its owner run: CREATE SCHEMA qjs AUTHORIZATION {user}"
             ) from None

@@ -105,12 +105,11 @@ async def ledger(caller: Viewer, engine: Engine, account: str, limit: Limit = 10
     return [LedgerEntry.model_validate(entry) for entry in found]
 
 
-async def _watch(engine: Engine, action: str) -> list[WatchedField]:
+async def _watch(engine: Engine, action: str, connection: str | None = None) -> list[WatchedField]:
     async with engine.connect() as db:
         frozen = await accounts.freeze(db)
-    return [
-        WatchedField.model_validate(one) for one in await ask(engine, "watch", {"frozen": frozen, "action": action})
-    ]
+    found = await ask(engine, "watch", {"frozen": frozen, "action": action, "connection": connection})
+    return [WatchedField.model_validate(one) for one in found]
 
 
 @router.get("/triggers")
@@ -120,9 +119,14 @@ async def triggers(caller: Viewer, engine: Engine) -> list[WatchedField]:
 
 
 @router.post("/triggers/{change}")
-async def change_triggers(caller: Admin, engine: Engine, change: Literal["install", "remove"]) -> list[WatchedField]:
+async def change_triggers(
+    caller: Admin,
+    engine: Engine,
+    change: Literal["install", "remove"],
+    connection: Annotated[PlainText | None, Body(embed=True, description="One as the tables' owner.")] = None,
+) -> list[WatchedField]:
     """Make the triggers in the firm's database match the active rules, or remove them all."""
-    found = await _watch(engine, change)
+    found = await _watch(engine, change, connection)
     async with engine.begin() as db:
         await log_event(db, Event.CONFIGURATION_CHANGED, actor=caller.name, detail=f"database triggers: {change}")
     return found

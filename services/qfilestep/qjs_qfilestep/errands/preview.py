@@ -8,6 +8,7 @@ from typing import Any
 import asyncpg
 import sqlalchemy as sa
 
+from qjs_contracts.refusal import Refused
 from qjs_infra.database import describe
 from qjs_qfilestep.catalog import FirmTable
 from qjs_qfilestep.desk import Desk
@@ -19,6 +20,11 @@ from qjs_qfilestep.rules.selection import Filter, select_matches
 from qjs_qfilestep.rules.stepper import Stepper, is_account_fault, session_for
 
 _MOST_FAILURES = 100
+
+_MISSING_RIGHT = """
+SELECT format('GRANT TEMP ON DATABASE %I TO %I', current_database(), current_user)
+WHERE NOT has_database_privilege(current_database(), 'TEMP')
+"""
 
 
 async def _make_copy(firm: Connection, table: FirmTable) -> Query:
@@ -141,6 +147,8 @@ async def preview(desk: Desk, request: dict[str, Any]) -> dict[str, Any]:
     readings, differing, count = await asyncio.to_thread(_readings, real), Counter[str](), 0
     workshop = await firm.connect()
     try:
+        if real.written and (right := await workshop.fetchval(_MISSING_RIGHT)):
+            raise Refused(f"a preview works on temporary tables. Have the database's owner run: {right}")
         fills = {name: await _make_copy(workshop, real.catalog.table(name)) for name in real.written}
         trial = _Trial(workshop, book, [fill for name, fill in fills.items() if name in real.read], request["samples"])
         await workshop.execute(f"SET timezone = '{frozen.zone}'")
