@@ -86,6 +86,7 @@ class BatchStatus(StrEnum):
     FAILED = "failed"
     STOPPED = "stopped"
     REFUSED = "refused"
+    UNDOING = "undoing"
     UNDONE = "undone"
 
 

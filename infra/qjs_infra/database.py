@@ -171,7 +171,7 @@ def _cause(error: BaseException) -> BaseException:
 def is_outage(error: BaseException) -> bool:
     """The server or the way to it is gone, or short of something; trying again later may do."""
     if isinstance(error := _cause(error), asyncpg.PostgresError):
-        return getattr(error, "sqlstate", "").startswith(("08", "53", "57P", "58", "25P03"))
+        return getattr(error, "sqlstate", "").startswith(("08", "53", "57P", "58", "25P03", "25P04"))
     gone = OSError | PoolTimeout | asyncpg.InterfaceError | asyncpg.InternalClientError
     return isinstance(error, gone) and not isinstance(error, ValueError)
 

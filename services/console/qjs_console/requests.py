@@ -73,7 +73,14 @@ async def _run_to_resume(db: AsyncConnection, job: FoundJob, request: Request, o
         raise Refused(
             f"there is nothing to resume: {job.name} has run since, or its last run has not failed in a step."
         )
-    return int(unfinished or last.id)
+    run = int(unfinished or last.id)
+    undone = "SELECT id FROM batch WHERE run_id = :run AND status IN ('undoing', 'undone') LIMIT 1"
+    if batch := await fetch_value(db, undone, run=run):
+        raise Refused(
+            f"run {run} cannot be resumed after the undo of its batch {batch}.",
+            f"To begin again: qjs run {shlex.quote(job.name)}",
+        )
+    return run
 
 
 async def request_run(
