@@ -12,13 +12,13 @@ def _succeeded(steps: Steps) -> list[Mapping[str, Any]]:
 
 def files_by_step(steps: Steps) -> dict[int, list[str]]:
     """The names that each step kept its files under, the last time that it succeeded."""
-    return {step["step"]: step.get("files", []) for step in _succeeded(steps)}
+    return {step["step"]: step.get("kept", []) for step in _succeeded(steps)}
 
 
 def outdated_files(steps: Steps) -> set[str]:
     """Those of a step that has since run again, and has named its files otherwise."""
     current = {name for names in files_by_step(steps).values() for name in names}
-    return {name for step in steps for name in step.get("files", [])} - current
+    return {name for step in steps for name in step.get("kept", [])} - current
 
 
 def is_quiet(steps: Steps) -> bool:

@@ -15,6 +15,7 @@ def test_every_demo_job_succeeds_but_the_one_that_fails_on_purpose(servers, mail
         jobs = yaml.safe_load(firm.qjs("export"))["jobs"]
         order = TopologicalSorter({name: job.get("run_if_done", []) for name, job in jobs.items()})
         order.add("demo-mail-file", "demo-download")  # whose file it mails
+        order.add("demo-payments-report", "demo-payments")  # which creates its table
         runs = {}
         for name in order.static_order():
             runs[name] = firm.request(name, ignore_parents=True)

@@ -215,7 +215,7 @@ def test_a_follow_up_that_was_done_is_not_done_again_when_its_step_failed_later(
 
 
 def test_only_a_formats_users_may_upload_and_each_sees_only_their_own(desk, firm):
-    firm.apply(formats={desk.name: {"uploads": {"job": desk.name, "users": "clerk"}}})
+    firm.apply({desk.name: {}}, formats={desk.name: {"uploads": {"job": desk.name, "users": "clerk"}}})
     load = {"load": {"format": desk.name, "connection": "books", "table": desk.name}}
     desk.define({"steps": [{"command": "false"}, load]})  # an upload begins at its load step
     tokens = {}

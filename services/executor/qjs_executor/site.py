@@ -123,7 +123,7 @@ class Site:
         from qjs_executor.transfers.local_files import free_name
 
         if "/" not in (name := name or path.name):
-            kept = files_by_step(self._workplace.history) | {self.step: self.facts.setdefault("files", [])}
+            kept = files_by_step(self._workplace.history) | {self.step: self.facts.setdefault("kept", [])}
             kept[self.step].append(name := free_name(name, lambda one: any(one in names for names in kept.values())))
         self.call("site.keep", path=str(path.absolute()), name=name, role=role, record=record and list(record))
         return name
