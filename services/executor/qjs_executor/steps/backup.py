@@ -10,7 +10,7 @@ from typing import Any
 
 from qjs_contracts.refusal import Refused
 from qjs_executor.account_records import open_postgresql
-from qjs_executor.folders import DRAFT_PREFIX
+from qjs_executor.folders import DRAFT_PREFIX, sync_to_disk
 from qjs_executor.site import Site
 
 
@@ -35,14 +35,6 @@ def _run(*command: str | Path, env: dict[str, str] | None = None) -> str:
     return done.stdout
 
 
-def _to_disk(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def run(settings: dict[str, Any], site: Site) -> None:
     folder = site.folders.path(site.file_name(settings.get("to", "backup")))
     with open_postgresql(site, settings.get("connection")) as database:
@@ -65,9 +57,9 @@ def run(settings: dict[str, Any], site: Site) -> None:
         tables = _run(programs / "pg_restore", "--list", draft).count(" TABLE DATA ")
         if not tables:
             raise Refused(f"the database {name} has no tables, so its dump is not kept and no older one is removed")
-        _to_disk(draft)
+        sync_to_disk(draft)
         draft.replace(path)
-        _to_disk(folder)
+        sync_to_disk(folder)
     finally:
         draft.unlink(missing_ok=True)
     site.say(f"Dumped {tables:,} tables into {path} ({path.stat().st_size:,} bytes), and read it back.")

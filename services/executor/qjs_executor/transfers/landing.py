@@ -17,7 +17,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from qjs_executor.folders import DRAFT_PREFIX, sync_folder
+from qjs_executor.folders import DRAFT_PREFIX, sync_to_disk
 from qjs_executor.site import Site
 from qjs_executor.transfers import zips
 from qjs_executor.transfers.local_files import SET_ASIDE, free_path, move_into, safe_name
@@ -89,7 +89,7 @@ class Draft:
                     (self.folder / unfinished).unlink()
                     del self.digests[unfinished]
                 (self.folder / _ASIDE).mkdir(exist_ok=True)
-                sync_folder(raw.rename(free_path(self.folder / _ASIDE, name)).parent)
+                sync_to_disk(raw.rename(free_path(self.folder / _ASIDE, name)).parent)
                 self.troubles.append(f"the zip {name} was put in {SET_ASIDE}: {trouble}")
         elif wanted(name):
             self.digests[raw.rename(free_path(self.folder, name)).name] = digest
@@ -137,8 +137,8 @@ class Landing:
 
     def deliver(self, draft: Draft, item: str, digest: str, sender: str | None = None) -> None:
         """Unless it has come before. Either way it is safe afterwards, and the original may go."""
-        sync_folder(draft.folder)
-        sync_folder(self.folder)
+        sync_to_disk(draft.folder)
+        sync_to_disk(self.folder)
         for name, own in draft.digests.items():
             self._site.call("arrivals.note", digest=own, name=name, source=self._source, sender=sender)
         self._may_have_receipt = True
@@ -155,7 +155,7 @@ class Landing:
                 while path.exists():
                     with suppress(FileNotFoundError):
                         self._show(path, draft, whose)
-            sync_folder(draft.parent)
+            sync_to_disk(draft.parent)
             shutil.rmtree(draft)
 
     def _show(self, path: Path, draft: Path, whose: str) -> None:

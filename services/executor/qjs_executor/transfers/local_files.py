@@ -12,7 +12,7 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple
 
-from qjs_executor.folders import matches, sync_folder, whole_file
+from qjs_executor.folders import matches, sync_to_disk, whole_file
 
 SET_ASIDE = "set-aside"
 _LONGEST_NAME = 200  # bytes, which leaves room for a time or a number
@@ -96,7 +96,7 @@ def move_into(folder: Path, path: Path) -> Path:
     target = free_path(folder, path.name)
     try:
         path.rename(target)
-        sync_folder(folder)
+        sync_to_disk(folder)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
