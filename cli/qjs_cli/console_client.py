@@ -39,6 +39,10 @@ def _client() -> httpx.Client:
     )
 
 
+def console_url() -> str:
+    return str(_client().base_url).removesuffix("/api/v1/")
+
+
 def send(
     method: str,
     *path: str | int,

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from qjs_contracts.configuration import Definitions
-from qjs_contracts.refusal import Refused, did_you_mean
+from qjs_contracts.refusal import Placed, Refused, did_you_mean
 from qjs_contracts.yaml_tree import Path, line_of, read_yaml
 
 MOST_CHARACTERS = 64 * 1024 * 1024
@@ -23,6 +23,12 @@ _EXPECTED = {
 
 
 def _located(file: str | None, tree: Any, path: Path, message: str) -> str:
+    problem = Placed(_in_words(file, tree, path, message))
+    problem.path, problem.cause = path, message
+    return problem
+
+
+def _in_words(file: str | None, tree: Any, path: Path, message: str) -> str:
     if file is None:
         return f'the stored job "{path[1]}": {message}'
     line, found = line_of(tree, path)

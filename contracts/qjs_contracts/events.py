@@ -59,6 +59,7 @@ class Event(StrEnum):
     CONFIGURATION_CHANGED = "ConfigurationChanged"
     SECRET_CHANGED = "SecretChanged"
     USER_CHANGED = "UserChanged"
+    USER_SIGNED_IN = "UserSignedIn"
     TOKEN_CHANGED = "TokenChanged"
 
 

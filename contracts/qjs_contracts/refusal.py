@@ -1,16 +1,24 @@
 """Saying no to an input: where, what, and the way out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 MOST_PROBLEMS = 20
+
+
+class Placed(str):
+    """A problem in a definition, which also knows its keys, so that a form can show it under its field."""
+
+    path: Sequence[str | int]
+    cause: str
 
 
 class Refused(Exception):
     """The input was not accepted, and nothing was changed."""
 
     def __init__(self, *problems: str) -> None:
-        shown = list(problems[:MOST_PROBLEMS])
+        self.problems = problems[:MOST_PROBLEMS]
+        shown = list(self.problems)
         if len(problems) > MOST_PROBLEMS:
             shown.append("... and more.")
         super().__init__("\n".join(shown))
@@ -25,6 +33,10 @@ class Unknown(Refused):
 
 class Forbidden(Refused):
     """The caller's role does not allow this."""
+
+
+class Conflict(Refused):
+    """Someone else has changed the same thing."""
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -4,9 +4,11 @@ from tests.support.office import TOKEN
 
 ROLES = ["user", "viewer", "operator", "admin"]
 LEAST_ROLE = {
-    "user": r"GET (jobs|jobs/\{name}/(why|next|current-run)|runs.*|inbox|uploads/.*)|POST (inbox/.*|formats/.*|jobs/\{name}/runs)",
+    "user": r"GET (jobs|jobs/\{name}/(why|next|current-run)|runs.*|inbox|uploads/.*)"
+    r"|POST (inbox/.*|formats/.*|jobs/\{name}/runs|sign-in-links)|DELETE session",
     "viewer": "GET (events|deliveries|status|machines|rules|batches.*|ledger|triggers|document.*|checks|filed.*)",
-    "operator": r"GET (definitions|jobs/\{name}/revisions)|POST (.*/(hold|release|loads|terminate|\{action})|eval|previews)"
+    "operator": r"(GET|PUT) definitions/\{kind}/\{name}|"
+    r"GET (definitions|jobs/\{name}/revisions)|POST (.*/(hold|release|loads|terminate|\{action})|eval|previews)"
     "|POST (deliveries/resend|batches/.*|.*/qa)",
 }
 
@@ -21,6 +23,7 @@ async def test_every_route_asks_for_a_token_and_for_its_role(office):
     paths = (await office.http.get("openapi.json")).json()["paths"]
     routes = [f"{method.upper()} {path.removeprefix('/api/v1/')}" for path in paths for method in paths[path]]
     routes.remove("GET definitions/schema")
+    routes.remove("POST session/link")
     assert len(routes) > 35
     for route in routes:
         least = next((role for role, pattern in LEAST_ROLE.items() if re.fullmatch(pattern, route)), "admin")

@@ -5,14 +5,23 @@ from typing import Annotated
 
 import typer
 
-from qjs_cli.console_client import get, post, send
+from qjs_cli.console_client import console_url, get, post, send
 from qjs_cli.printing import Columns, Json, Yes, confirm, print_done, print_json, print_listing, tell, time_of
 from qjs_contracts.refusal import Refused
 from qjs_contracts.statuses import Role
 
+commands = typer.Typer()
 secret = typer.Typer(help="Values that jobs and connections use as ${secret:NAME}.", no_args_is_help=True)
 user = typer.Typer(help="Users and their roles.", no_args_is_help=True)
 token = typer.Typer(help="Tokens for the command and the API.", no_args_is_help=True)
+
+
+@commands.command("sign-in")
+def sign_in(user: Annotated[str | None, typer.Argument(help="By default, yourself.")] = None) -> None:
+    """Print a link that signs someone in to the web console, once."""
+    link = post("sign-in-links", body={"user": user})
+    tell(f"To sign in, open this link within {link['minutes']} minutes. It works once.")
+    print(console_url() + link["path"])
 
 
 @secret.command("set")

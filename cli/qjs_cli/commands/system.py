@@ -41,6 +41,13 @@ def _add_demo(size: int | None) -> None:
         tell("The demo could not be added.")
 
 
+def _print_sign_in_link() -> None:
+    """In a process of its own, like the demo."""
+    import subprocess
+
+    subprocess.call([sys.executable, "-P", "-m", "qjs_cli", "sign-in"], stdout=sys.stderr)
+
+
 def _detach(home: Home) -> Callable[[], None]:
     """Go on in a child. This process ends when the child calls what is returned, or with the child's exit status."""
     ready, tell_ready = os.pipe()
@@ -101,6 +108,7 @@ def up(
             if demo:
                 _add_demo(demo_size)
             tell(f"qjs is ready at {layout.url}, as machine {layout.machine}. Its data and logs are in {home.path}.")
+            _print_sign_in_link()
             if demo:
                 tell("Try, in another terminal: qjs jobs, qjs runs, qjs why demo-failure, qjs preview demo-idle")
             tell(*switches_in_words(home.environment()))

@@ -1,6 +1,7 @@
 """People, tokens and secrets."""
 
 from sqlalchemy import (
+    Boolean,
     Column,
     ForeignKey,
     Index,
@@ -41,4 +42,14 @@ token = Table(
     required("issued_at", Time),
     Column("revoked_at", Time),
     Index("token_digest", "digest", unique=True),
+)
+
+# A browser that is signed in, or a one-time link that would sign one in.
+session = Table(
+    "session",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    required("person_key", Text, ForeignKey("person.key", ondelete="CASCADE")),
+    required("is_link", Boolean),
+    required("expires_at", Time),
 )

@@ -30,7 +30,7 @@ class Caller:
         return self.key in map(str.casefold, users)
 
 
-def _digest(token: str) -> bytes:
+def digest_of(token: str) -> bytes:
     return hashlib.sha256(token.encode(errors="replace")).digest()
 
 
@@ -39,7 +39,7 @@ async def caller_of(db: AsyncConnection, token: str) -> Caller | None:
         db,
         """SELECT name, role FROM token JOIN person ON person.key = token.person_key
            WHERE digest = :digest AND revoked_at IS NULL""",
-        digest=_digest(token),
+        digest=digest_of(token),
     )
     return Caller(row.name, Role(row.role)) if row else None
 
@@ -51,7 +51,7 @@ async def _keep_token(db: AsyncConnection, key: str, label: str, token: str) -> 
            ON CONFLICT DO NOTHING RETURNING id""",
         key=key,
         label=label,
-        digest=_digest(token),
+        digest=digest_of(token),
     )
     return identity
 

@@ -490,6 +490,15 @@ def upgrade() -> None:
     op.create_index("revision_number", "revision", ["job_id", "number"], unique=True)
     op.create_index("revision_watching", "revision", ["job_id"], postgresql_where=sa.text("definition ? 'watch'"))
     op.create_table(
+        "session",
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("person_key", sa.Text(), nullable=False),
+        sa.Column("is_link", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["person_key"], ["person.key"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("digest"),
+    )
+    op.create_table(
         "token",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
         sa.Column("person_key", sa.Text(), nullable=False),

@@ -1,27 +1,47 @@
 """What a route may ask for: the caller, with at least some role, and the database."""
 
+import hmac
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Path, Query, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security import HTTPBearer
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from qjs_console.definitions.apply import editing
 from qjs_console.people import Caller, caller_of
+from qjs_console.sessions import caller_in, proof_of
 from qjs_contracts.refusal import Forbidden
 from qjs_contracts.statuses import Role
 from qjs_infra.database import turn
 from qjs_infra.vault import Vault
 
+PROOF = "QJS-Proof"
+NOT_KNOWN = "the token is missing, wrong or revoked, or you have been signed out."
+_BEARER = HTTPBearer(auto_error=False)
 
-async def _caller(
-    request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
-) -> Caller:
+
+def cookie_name(request: Request) -> str:
+    """A browser shares cookies between the ports of a host, and so between installations."""
+    port = request.headers.get("host", "").rpartition(":")[2]
+    return f"qjs-session-{port}" if port.isascii() and port.isdigit() else "qjs-session"
+
+
+async def identify(request: Request) -> Caller | None:
+    """By the token or, with none, by the session. Anything but a GET must then come from one of our pages."""
+    bearer, session = await _BEARER(request), request.cookies.get(cookie_name(request))
+    proof = request.headers.get(PROOF, "").encode()
+    if not bearer and not (
+        session and (request.method == "GET" or hmac.compare_digest(proof, proof_of(session).encode()))
+    ):
+        return None
     async with request.app.state.engine.connect() as db:
-        caller = await caller_of(db, bearer.credentials) if bearer else None
-    if caller is None:
-        raise HTTPException(401, "the token is missing, wrong or revoked.", {"WWW-Authenticate": "Bearer"})
+        return await caller_of(db, bearer.credentials) if bearer else await caller_in(db, session or "")
+
+
+async def _caller(request: Request, _: Annotated[object, Depends(_BEARER)]) -> Caller:
+    if (caller := await identify(request)) is None:
+        raise HTTPException(401, NOT_KNOWN, {"WWW-Authenticate": "Bearer"})
     return caller
 
 

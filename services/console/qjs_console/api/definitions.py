@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Request
 from fastapi.responses import PlainTextResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from qjs_console import secret_store
 from qjs_console.api.access import Admin, Db, Editing, Operator, Secrets
+from qjs_console.definitions import entries
 from qjs_console.definitions.apply import apply, editing
 from qjs_console.definitions.export import export, list_revisions
 from qjs_console.definitions.remove import delete_entry, delete_job
@@ -33,6 +34,12 @@ class Files(BaseModel):
     dry_run: bool = False
 
 
+class Edit(BaseModel):
+    definition: dict[str, Any]
+    version: str | None = Field(None, description="As it was read. None for a new definition.")
+    dry_run: bool = False
+
+
 @router.post("/definitions")
 async def apply_definitions(caller: Admin, request: Request, vault: Secrets, given: Files) -> Applied:
     """Create or update what the files define, all or none, and leave the rest alone."""
@@ -51,6 +58,21 @@ async def export_definitions(caller: Operator, db: Db, job: Annotated[list[str] 
 async def definitions_schema() -> dict[str, Any]:
     """The JSON Schema of a definitions file."""
     return Definitions.model_json_schema()
+
+
+@router.get("/definitions/{kind}/{name}")
+async def read_definition(caller: Operator, db: Db, kind: str, name: str) -> entries.Entry:
+    return await entries.find_entry(db, kind, name)
+
+
+@router.put("/definitions/{kind}/{name}")
+async def save_definition(caller: Operator, db: Editing, vault: Secrets, kind: str, name: str, edit: Edit) -> Applied:
+    """Refused with 409 if someone else has changed it since. An operator may change only when and where a job runs."""
+    former = str(edit.definition.get("renamed_from") or name).encode(errors="replace").decode().replace("\0", "")
+    entries.check_version(kind, former, await entries.look_up(db, kind, former), edit.version)
+    if former.casefold() != name.casefold():
+        entries.check_version(kind, name, await entries.look_up(db, kind, name), None)
+    return await entries.save(db, vault, caller, kind, {name: edit.definition}, dry_run=edit.dry_run)
 
 
 @router.delete("/definitions/{kind}/{name}")
