@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from functools import lru_cache
 from typing import Annotated, Any
 
 import typer
@@ -38,6 +39,7 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
 
 
+@lru_cache(maxsize=4096)
 def local_time(instant: str | None) -> str | None:
     return instant and f"{datetime.fromisoformat(instant).astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
@@ -49,7 +51,8 @@ def time_of(key: str) -> Callable[[Any], str | None]:
 def print_table(rows: Iterable[Any], columns: Columns) -> None:
     def cell(row: Any, column: str | Callable[[Any], Any]) -> str:
         value = row.get(column) if isinstance(column, str) else column(row)
-        return "-" if value is None else " ".join(plain(str(value)).split())
+        text = "-" if value is None else str(value)
+        return text if text.isprintable() else " ".join(plain(text).split())
 
     lines = [list(columns), *([cell(row, column) for column in columns.values()] for row in rows)]
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]

@@ -11,6 +11,8 @@ from qjs_contracts.refusal import Placed, Refused, did_you_mean
 from qjs_contracts.yaml_tree import Path, line_of, read_yaml
 
 MOST_CHARACTERS = 64 * 1024 * 1024
+FORM = "the form"
+"""In place of a file's name. A form has no lines."""
 _EXPECTED = {
     "model_type": "keys and values",
     "dict_type": "keys and values",
@@ -40,7 +42,7 @@ def _in_words(file: str | None, tree: Any, path: Path, message: str) -> str:
             words = [f'{words[0].removesuffix("s")} "{part}"']
         elif f'"{part}"' not in message and words[-1:] != [part]:
             words.append(part)
-    return ": ".join([f"{file}:{line}", *words, message])
+    return ": ".join([*words, message] if file == FORM else [f"{file}:{line}", *words, message])
 
 
 @dataclass(frozen=True)

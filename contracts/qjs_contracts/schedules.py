@@ -157,6 +157,24 @@ class Schedule(Bounded):
         "run", description="On a weekend or holiday: run, skip, or move to the working day before or after."
     )
 
+    @property
+    def is_daily(self) -> bool:
+        """It falls due every day, or more often, but for the days that it leaves out."""
+        if self.cron:
+            fields = self.cron.split()
+            return fields[0] in ("@daily", "@midnight", "@hourly") or (
+                fields[-3:-1] == ["*", "*"] and not fields[-1].isalnum()
+            )
+        return (bool(self.daily) and self.interval == 1) or (self.every is not None and self.every <= timedelta(days=1))
+
+    @property
+    def is_frequent(self) -> bool:
+        """It falls due every hour, or more often."""
+        if self.cron:
+            return self.cron == "@hourly" or self.cron.split()[-4:-3] == ["*"]
+        interval = self.repeat.every if self.repeat else self.every
+        return interval is not None and interval <= timedelta(hours=1)
+
     @model_validator(mode="before")
     @classmethod
     def _names_its_day(cls, given: Any) -> Any:

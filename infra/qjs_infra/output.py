@@ -1,9 +1,10 @@
 """Reading a run's output."""
 
 import zlib
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from qjs_contracts.masking import Masker
 from qjs_infra.database import fetch
@@ -46,6 +47,38 @@ async def read_output(db: AsyncConnection, run: int, place: Place, masker: Maske
         pieces.append(data[max(place.offset - chunk.start, 0) :])
         place = Place(chunk.attempt, chunk.start + len(data))
     return Page(masker.feed(b"".join(pieces)) + masker.flush(), place)
+
+
+async def whole_output_of(engine: AsyncEngine, run: int, masker: Masker) -> AsyncIterator[bytes]:
+    """A slow reader holds no connection."""
+    place = Place()
+    while True:
+        async with engine.connect() as db:
+            page = await read_output(db, run, place, masker)
+        if page.next == place:
+            return
+        yield page.data
+        place = page.next
+
+
+async def last_lines(db: AsyncConnection, runs: list[int], count: int, masker: Masker) -> dict[int, str]:
+    """The last few lines of each run that has printed something."""
+    endings = dict.fromkeys(runs, b"")
+    for run, deflated in await fetch(
+        db,
+        """SELECT run.id, deflated FROM unnest(CAST(:runs AS bigint[])) run (id), LATERAL (
+               SELECT * FROM output WHERE run_id = run.id ORDER BY attempt DESC, start DESC LIMIT :count
+           ) chunk ORDER BY attempt DESC, start DESC""",
+        runs=runs,
+        count=count + 1,
+    ):
+        if len(endings[run]) < 1000:
+            endings[run] = zlib.decompress(deflated)[-10_000:] + endings[run]
+    return {
+        run: "\n".join(line[:300] for line in masker.text(ending.decode(errors="replace")).splitlines()[-count:])
+        for run, ending in endings.items()
+        if ending
+    }
 
 
 async def place_before_end(db: AsyncConnection, run: int, size: int) -> Place:

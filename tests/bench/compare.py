@@ -2,13 +2,14 @@
 
 import argparse
 
-from tests.bench import accounts, letters, loading, mail, moving_in, reports, scheduling, sftp
+from tests.bench import accounts, console, letters, loading, mail, moving_in, reports, scheduling, sftp
 from tests.support.servers import embedded
 
 BENCHMARKS = {
     "burst": scheduling.compare_bursts,
     "lateness": scheduling.compare_lateness,
     "idle": scheduling.compare_idle,
+    "console": console.measure_console,
     "mail": mail.compare_mail,
     "accounts": accounts.compare_fan_out,
     "accounts-large": accounts.compare_large_fan_out,

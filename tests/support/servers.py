@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +35,8 @@ def sql(url, statement, *arguments):
         finally:
             await connection.close()
 
-    return asyncio.run(ask())
+    with ThreadPoolExecutor(1) as apart:  # a browser keeps this thread's event loop for itself
+        return apart.submit(asyncio.run, ask()).result()
 
 
 @dataclass

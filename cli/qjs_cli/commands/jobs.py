@@ -1,10 +1,11 @@
 """Looking at jobs, and holding them."""
 
+import sys
 from typing import Annotated, Any
 
 import typer
 
-from qjs_cli.console_client import get, post
+from qjs_cli.console_client import get, post, send
 from qjs_cli.printing import Columns, Json, local_time, plain, print_done, print_json, print_listing, tell
 from qjs_contracts.refusal import Refused
 
@@ -18,7 +19,12 @@ def _state(job: dict[str, Any]) -> str:
 
 
 @commands.command()
-def jobs(group: Group = None, as_json: Json = False) -> None:
+def jobs(
+    group: Group = None,
+    machine: Annotated[str | None, typer.Option(help="Only the jobs of this machine.")] = None,
+    held: Annotated[bool, typer.Option("--held", help="Only active jobs that are on hold.")] = False,
+    as_json: Json = False,
+) -> None:
     """List the jobs."""
     columns: Columns = {
         "JOB": "name",
@@ -28,7 +34,11 @@ def jobs(group: Group = None, as_json: Json = False) -> None:
         "NEXT": lambda job: None if job["hold"] else local_time(job["next_run"]),
         "RUNS": "schedule",
     }
-    print_listing(get("jobs", group=group), as_json, columns, "No jobs. Add some with: qjs apply FILE")
+    found = send("GET", "jobs", group=group, machine=machine, show="held" if held else None, limit=1_000_000)
+    if as_json and not sys.stdout.isatty():
+        print(found.text)  # as it came, which saves reading and writing it
+    else:
+        print_listing(found.json(), as_json, columns, "No jobs. Add some with: qjs apply FILE")
 
 
 def _each(action: str, names: list[str] | None, group: str | None, body: Any = None) -> None:

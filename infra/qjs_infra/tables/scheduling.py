@@ -99,6 +99,7 @@ job = Table(
     partial_index("job_key", "key", where="deleted_at IS NULL", unique=True),
     Index("job_ever_called", "key"),
     partial_index("job_next", "next_run", "run_order", "id", where="next_run IS NOT NULL"),
+    partial_index("job_stopped", "failing", "hold_since", where="active AND (failing OR hold_reason <> 'ONE-TIME')"),
     partial_index("job_at_startup", "id", where="at_startup"),
     partial_index("job_notable_only", "id", where="notable_only"),
 )
@@ -141,6 +142,7 @@ fallback = Table(
     metadata,
     Column("parent_id", BigInteger, ForeignKey("job.id"), primary_key=True),
     Column("child_id", BigInteger, ForeignKey("job.id"), primary_key=True),
+    Index("fallback_child", "child_id"),
 )
 
 run = Table(
@@ -183,6 +185,9 @@ run = Table(
     Index("run_occurrence", "job_id", "due_at", "scheduled", unique=True),
     partial_index("run_ended", "job_id", "due_at", where="status IN ('RAN', 'SUCCESS', 'ERROR')"),
     partial_index("run_once", "job_id", "once", where="once IS NOT NULL", unique=True),
+    partial_index("run_failed", "id", where="status = 'ERROR'"),
+    partial_index("run_skipped", "id", where="status = 'SKIPPED'"),
+    partial_index("run_on_machine", "machine", "id", where="finished_at IS NOT NULL"),
     partial_index("run_mailing", "id", where="status = 'RAN'"),
     partial_index("run_due", "machine", "queued_at", "run_order", "id", where="status = 'DUE'"),
     partial_index("run_active", "executor_id", where="status IN ('SPAWNED', 'STARTED', 'RUNNING')"),

@@ -1,4 +1,4 @@
-"""Finding and listing jobs, and their holds."""
+"""Finding jobs, and their holds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,7 @@ from typing import Any
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.people import Caller
-from qjs_console.views import Hold, JobView
-from qjs_contracts.configuration import Configuration
+from qjs_console.views import Hold
 from qjs_contracts.events import Event
 from qjs_contracts.jobs import Job
 from qjs_contracts.refusal import Refused, Unknown
@@ -20,30 +19,16 @@ from qjs_infra.state import job_of, read_state
 from qjs_infra.transitions import hold, log_event
 
 # With :user set, only the jobs whose `users` name that user.
-VISIBLE = """(CAST(:user AS text) IS NULL OR :user IN (
-    SELECT lower(jsonb_array_elements_text(definition -> 'users')) FROM revision WHERE id = job.revision_id))"""
+VISIBLE = "(CAST(:user AS text) IS NULL OR EXISTS (SELECT FROM listing WHERE job_id = job.id AND :user = ANY (users)))"
 
 _JOBS = f"""
 SELECT job.*, revision.number, revision.definition::text, revision.work FROM job JOIN revision ON revision.id = job.revision_id
 WHERE job.deleted_at IS NULL AND {VISIBLE}
 """
 
-_LISTING = f"""
-SELECT job.*, coalesce(running.id, ended.id) AS last_run, coalesce(running.status, ended.status) AS last_status
-FROM ({_JOBS} AND (CAST(:group AS text) IS NULL OR lower(definition ->> 'group') = lower(:group))) job
-LEFT JOIN (
-    SELECT job_id, id, status FROM run WHERE status IN ('SPAWNED', 'STARTED', 'RUNNING')
-) running ON running.job_id = job.id
-LEFT JOIN LATERAL (
-    SELECT id, status FROM run WHERE job_id = job.id AND status IN ('RAN', 'SUCCESS', 'ERROR')
-    ORDER BY due_at DESC LIMIT 1
-) ended ON true
-ORDER BY job.key
-"""
-
 
 def only_for(caller: Caller) -> str | None:
-    return None if caller.role.covers(Role.VIEWER) else caller.name.lower()
+    return None if caller.role.covers(Role.VIEWER) else caller.key
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,28 +71,17 @@ async def find_job(db: AsyncConnection, caller: Caller, name: str) -> FoundJob:
 
 
 async def find_group(db: AsyncConnection, group: str) -> list[FoundJob]:
-    rows = await fetch(db, f"{_JOBS} AND lower(definition ->> 'group') = lower(:group)", group=group, user=None)
+    rows = await fetch(
+        db,
+        f"{_JOBS} AND job.id IN (SELECT job_id FROM listing WHERE group_key = :group)",
+        group=group.lower(),
+        user=None,
+    )
     if not rows:
-        groups = f"SELECT DISTINCT definition::jsonb ->> 'group' FROM ({_JOBS} AND definition ? 'group') job"
-        raise Unknown("group", group, await fetch_column(db, groups, user=None))
+        raise Unknown(
+            "group", group, await fetch_column(db, "SELECT DISTINCT group_name FROM listing WHERE group_key > ''")
+        )
     return [_found(row) for row in rows]
-
-
-def _view(row: Record, configuration: Configuration) -> JobView:
-    described = {"description": "", "group": None, "machine": "", "schedule": "its definition cannot be used"}
-    try:
-        job = job_of(row.definition)
-        schedule = configuration.runs_in_words(job)
-        described = {"description": job.description, "group": job.group, "machine": ", ".join(job.machine)}
-        described["schedule"] = schedule
-    except (ValueError, KeyError):
-        pass  # one broken job must not hide the others
-    return JobView.model_validate(row._asdict() | described | {"hold": _found(row).hold, "revision": row.number})
-
-
-async def list_jobs(db: AsyncConnection, caller: Caller, group: str | None) -> list[JobView]:
-    configuration = (await read_state(db)).configuration
-    return [_view(row, configuration) for row in await fetch(db, _LISTING, user=only_for(caller), group=group)]
 
 
 async def hold_jobs(db: AsyncConnection, caller: Caller, jobs: Sequence[FoundJob], because: str | None) -> list[str]:

@@ -4,7 +4,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.jobs import VISIBLE, only_for, unknown_job
 from qjs_console.people import Caller
-from qjs_console.views import RunView
+from qjs_console.views import FileView, RunView
 from qjs_contracts.refusal import Refused, Unknown
 from qjs_contracts.statuses import ACTIVE, Status
 from qjs_infra.database import Record, fetch, fetch_column, fetch_one, fetch_value
@@ -15,7 +15,7 @@ SELECT run.*, job.name AS job, coalesce(run.request -> 'params', '{}') AS params
        (SELECT number FROM revision WHERE id = run.revision_id) AS revision,
        (SELECT name FROM process WHERE id = run.executor_id) AS executor
 """
-_WANTED = "(CAST(:status AS text) IS NULL OR run.status = :status)"
+_UNDER_WAY = ("status = 'WAITING'", "status = 'DUE'", "status IN ('SPAWNED', 'STARTED', 'RUNNING')")
 
 
 def _view(row: Record) -> RunView:
@@ -70,27 +70,46 @@ async def current_run(db: AsyncConnection, caller: Caller, job: str, waiting: bo
 
 
 async def list_runs(
-    db: AsyncConnection, caller: Caller, job: str | None, status: Status | None, limit: int
+    db: AsyncConnection,
+    caller: Caller,
+    job: str | None,
+    status: Status | None,
+    limit: int,
+    *,
+    machine: str | None = None,
+    before: int | None = None,
 ) -> list[RunView]:
-    """Newest first."""
-    if job is None:
-        rows = await fetch(
-            db,
-            f"""{_COLUMNS} FROM run JOIN job ON job.id = run.job_id WHERE {_WANTED} AND {VISIBLE}
-                ORDER BY run.id DESC LIMIT :limit""",
-            user=only_for(caller),
-            status=status,
-            limit=limit,
-        )
+    """Newest first. `before` is the last run of the page before."""
+    # The status is written out, so that the planner can choose that status's own index.
+    wanted = " AND ".join(["true"] + [f"status = '{status}'"] * bool(status) + ["machine = :machine"] * bool(machine))
+    known = machine and await fetch_value(db, "SELECT name FROM machine WHERE key = lower(:name)", name=machine)
+    jobs = await jobs_ever_called(db, caller, job) if job is not None else None
+    if jobs is None and (user := only_for(caller)):
+        jobs = await fetch_column(db, "SELECT job_id FROM listing WHERE users @> ARRAY[CAST(:user AS text)]", user=user)
+    if jobs is not None:
+        order = "due_at DESC, id DESC"
+        if before:
+            wanted += " AND (due_at, id) < ((SELECT due_at FROM run WHERE id = :before), :before)"
+        chosen = f"""SELECT run.* FROM unnest(CAST(:jobs AS bigint[])) job (id), LATERAL (
+                         SELECT * FROM run WHERE job_id = job.id AND {wanted} ORDER BY {order} LIMIT :limit) run"""
     else:
-        rows = await fetch(
-            db,
-            f"""{_COLUMNS} FROM job, LATERAL (
-                    SELECT * FROM run WHERE job_id = job.id AND {_WANTED} ORDER BY due_at DESC LIMIT :limit
-                ) run
-                WHERE job.id = ANY (:jobs) ORDER BY run.due_at DESC, run.id DESC LIMIT :limit""",
-            jobs=await jobs_ever_called(db, caller, job),
-            status=status,
-            limit=limit,
+        order, parts = "id DESC", ("finished_at IS NOT NULL", *_UNDER_WAY) if machine else ("true",)
+        wanted += " AND id < :before" * bool(before)
+        chosen = " UNION ALL ".join(
+            f"(SELECT * FROM run WHERE {part} AND {wanted} ORDER BY id DESC LIMIT :limit)" for part in parts
         )
+    rows = await fetch(
+        db,
+        f"""SELECT * FROM ({_COLUMNS} FROM (SELECT * FROM ({chosen}) run ORDER BY {order} LIMIT :limit) run
+                           JOIN job ON job.id = run.job_id) run ORDER BY {order}""",
+        jobs=jobs,
+        machine=known or machine,
+        before=before,
+        limit=limit,
+    )
     return [_view(row) for row in rows]
+
+
+async def list_files(db: AsyncConnection, run_id: int, limit: int | None = None) -> list[FileView]:
+    rows = await fetch(db, "SELECT * FROM file WHERE run_id = :run ORDER BY id LIMIT :limit", run=run_id, limit=limit)
+    return [FileView.model_validate(row) for row in rows]

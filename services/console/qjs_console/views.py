@@ -39,6 +39,7 @@ class JobView(View):
     next_run: Instant | None
     last_status: Status | None
     last_run: int | None
+    run_order: int
     revision: int
 
 
@@ -124,11 +125,22 @@ class FileView(View):
     made_at: Instant
 
 
+class Action(View):
+    """A button: a call of this API, or a page of the console."""
+
+    label: str
+    call: str | None = None
+    body: dict[str, Any] = {}
+    confirm: str | None = None
+    page: str | None = None
+
+
 class Why(View):
     job: str
     reason: str
     sentence: str
     fix: str | None = None
+    action: Action | None = None
 
 
 class EventView(View):

@@ -1,9 +1,9 @@
 """Why a job is, or is not, running: one sentence, and the command that would change it."""
 
-import shlex
-
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from qjs_console import fixes
+from qjs_console.fixes import Fix, Fixes
 from qjs_console.jobs import FoundJob
 from qjs_console.views import Why
 from qjs_contracts.admission import Wait, World, choose_machine, job_lock
@@ -12,8 +12,6 @@ from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import Record, fetch, fetch_one, fetch_value
 from qjs_infra.parents import unmet_parents
 from qjs_infra.state import SCHEDULER, State, read_machines, read_state
-
-_START_DISPATCHER = "qjs serve dispatcher"
 
 # The run that holds the job's lock or, if none does, the one nearest to starting.
 _LIVE_RUN = """
@@ -37,20 +35,23 @@ ORDER BY due_at DESC LIMIT 1
 class _Inquiry:
     def __init__(self, db: AsyncConnection, job: FoundJob, state: State, world: World) -> None:
         self._db, self._job, self._state, self._world = db, job, state, world
-        self._name, self._zone = shlex.quote(job.name), state.configuration.zone_of(job.definition)
+        self._fixes, self._zone = Fixes(db, job), state.configuration.zone_of(job.definition)
 
-    def _because(self, reason: str, sentence: str, fix: str | None = None) -> Why:
+    def _because(self, reason: str, sentence: str, fix: Fix | None = None) -> Why:
         ending = "" if sentence.endswith((".", "?")) else "."
-        return Why(job=self._job.name, reason=reason, sentence=f"{self._job.name} {sentence}{ending}", fix=fix)
+        way_out = {"fix": fix.command, "action": fix.action} if fix else {}
+        return Why.model_validate(
+            {"job": self._job.name, "reason": reason, "sentence": f"{self._job.name} {sentence}{ending}"} | way_out
+        )
 
     async def _no_dispatcher(self) -> bool:
         return not await fetch_value(self._db, "SELECT qjs_is_served('dispatcher')")
 
-    def _machine_fix(self, name: str) -> str:
+    def _machine_fix(self, name: str) -> Fix:
         machine = self._world.machines.get(name.lower())
         if machine and machine.online and not machine.slots:
-            return f"qjs executor resume {machine.name}"
-        return f"qjs serve executor --machine {'NAME' if name.lower() == 'any' else name}"
+            return fixes.resume_executors(machine.name)
+        return fixes.start(f"executor --machine {'NAME' if name.lower() == 'any' else name}")
 
     async def answer(self) -> Why:
         job = self._job
@@ -65,16 +66,18 @@ class _Inquiry:
         if run is None and (own := await self._stopped_itself()):
             return own
         if await self._no_dispatcher():
-            return self._because("dispatcher", "cannot start, because no dispatcher is running", _START_DISPATCHER)
+            return self._because(
+                "dispatcher", "cannot start, because no dispatcher is running", fixes.start("dispatcher")
+            )
         return await self._waiting(run) if run else await self._not_due(last)
 
     async def _mailing(self, run: Record) -> Why:
         sentence, stopped = f"has done its work (run {run.id}), and its report waits", self._state.switches
         for service in {"notifier", "mail"} & stopped:
-            return self._because("mail", f"{sentence}, because {service} is disabled", f"qjs enable {service}")
+            return self._because("mail", f"{sentence}, because {service} is disabled", fixes.enable(service))
         if not await fetch_value(self._db, "SELECT qjs_is_served('notifier')"):
-            return self._because("mail", f"{sentence}, because no notifier is running", "qjs serve notifier")
-        return self._because("mail", f"{sentence} to be mailed", f"qjs deliveries --run {run.id}")
+            return self._because("mail", f"{sentence}, because no notifier is running", fixes.start("notifier"))
+        return self._because("mail", f"{sentence} to be mailed", fixes.see_deliveries(run.id))
 
     async def _running(self, run: Record) -> Why:
         since = f"run {run.id}, on {run.machine} since {spoken(run.started_at or run.claimed_at, self._zone)}"
@@ -85,10 +88,10 @@ class _Inquiry:
             return self._because("silent", sentence, self._machine_fix(run.machine))
         if run.status == Status.STARTED:
             sentence = f"stands between two steps ({since}), because its executor is paused"
-            return self._because("executor paused", sentence, f"qjs executor resume {run.machine}")
+            return self._because("executor paused", sentence, fixes.resume_executors(run.machine))
         if await fetch_value(self._db, _UNSERVED_BATCH, run=run.id):
-            return self._because("qfilestep", f"waits for a qfilestep service ({since})", "qjs serve qfilestep")
-        return self._because("running", f"is running now ({since})", f"qjs logs --follow {run.id}")
+            return self._because("qfilestep", f"waits for a qfilestep service ({since})", fixes.start("qfilestep"))
+        return self._because("running", f"is running now ({since})", fixes.read_output(run.id, follow=True))
 
     async def _without_a_slot(self, run: Record) -> Why:
         machine = self._world.machines[run.machine.lower()]
@@ -105,7 +108,7 @@ class _Inquiry:
         limits = self._state.configuration.machine(machine.name)
         if limits and limits.cap and len(busy) >= limits.cap:
             sentence = f"is waiting for a slot, because {machine.name} is at its cap of {limits.cap} (running: {names})"
-            return self._because("cap", sentence, f"qjs apply FILE  # with a higher cap for {machine.name}")
+            return self._because("cap", sentence, fixes.raise_cap(machine.name))
         if len(busy) < machine.slots:
             return self._because("starting", f"is about to start on {machine.name} (run {run.id})")
         sentence = f"is waiting for a slot, because every slot of {machine.name} is busy (running: {names})"
@@ -117,15 +120,15 @@ class _Inquiry:
         detail, fix = run.detail, None
         match run.wait_reason:
             case WaitReason.PAUSED:
-                fix = "qjs resume"
+                fix = fixes.resume_scheduler()
             case WaitReason.DISABLED:
-                fix = "qjs enable dispatcher"
+                fix = fixes.enable("dispatcher")
             case WaitReason.QUIET:
-                fix = f"qjs run {self._name} --ignore-quiet-hours"
+                fix = self._fixes.run_in_quiet_hours()
             case WaitReason.MACHINE:
                 fix = self._machine_fix(self._job.definition.machine[0])
             case WaitReason.RETRY:
-                fix = f"qjs logs {run.id}"
+                fix = fixes.read_output(run.id)
                 again = spoken(run.retry_at or self._state.now, self._zone)
                 detail = f"it failed ({run.error['description']}) and attempt {run.attempt} is set for {again}"
             case WaitReason.PARENT:
@@ -139,10 +142,10 @@ class _Inquiry:
                     lock=run.wait_key,
                 ):
                     detail = f"{holder.name} (run {holder.id}) has the {run.wait_key.replace(':', ' ')}"
-                    fix = f"qjs terminate {holder.id}  # only if it cannot be waited for"
+                    fix = fixes.see_lock_holder(holder.id)
         return self._because(run.wait_reason, f"is waiting, because {detail}", fix)
 
-    async def _parent_fix(self, parent_id: int, name: str) -> str:
+    async def _parent_fix(self, parent_id: int, name: str) -> Fix:
         under_way = await fetch_value(
             self._db,
             """SELECT EXISTS (SELECT FROM lock WHERE name = :lock)
@@ -150,27 +153,28 @@ class _Inquiry:
             job=parent_id,
             lock=job_lock(parent_id),
         )
-        return f"qjs {'why' if under_way else 'run'} {shlex.quote(name)}"
+        return fixes.see_parent(name, under_way=under_way)
 
     async def _stopped_itself(self) -> Why | None:
         job = self._job
         if not job.active:
-            return self._because("inactive", "is inactive", "qjs apply FILE  # with active: true")
+            return self._because("inactive", "is inactive", self._fixes.activate())
         if job.hold is None:
             return None
         sentence = f"is on hold ({job.hold.reason}, by {job.hold.by}, since {spoken(job.hold.since, self._zone)})"
         if job.hold.reason in (HoldReason.ERROR, HoldReason.ERROR_ONRE):
             if failed := await fetch_one(self._db, _LAST_RUN, job=job.id, failed=True):
                 sentence += f", because run {failed.id} failed: {failed.detail}"
+                return self._because("held", sentence, await self._fixes.after_failure())
         elif job.hold.reason == HoldReason.ONE_TIME:
             sentence += ", because it runs one time only"
-        return self._because("held", sentence, f"qjs release {self._name}")
+        return self._because("held", sentence, Fixes.release(job.name))
 
     async def _not_due(self, last: Record | None) -> Why:
         job, definition = self._job, self._job.definition
         if "dispatcher" in self._state.switches:
             return self._because(
-                WaitReason.DISABLED, "will not start while the dispatcher is disabled", "qjs enable dispatcher"
+                WaitReason.DISABLED, "will not start while the dispatcher is disabled", fixes.enable("dispatcher")
             )
         by_itself = (
             job.next_run
@@ -179,7 +183,9 @@ class _Inquiry:
             or any(one.startup for one in definition.schedule)
         )
         if by_itself and SCHEDULER in self._state.switches:
-            return self._because(WaitReason.PAUSED, "will not start while the scheduler is paused", "qjs resume")
+            return self._because(
+                WaitReason.PAUSED, "will not start while the scheduler is paused", fixes.resume_scheduler()
+            )
         machine = choose_machine(definition, self._world, ignore_quiet_hours=True)
         if isinstance(machine, Wait):
             return self._because(
@@ -190,7 +196,7 @@ class _Inquiry:
         if last and last.status in (Status.SKIPPED, Status.ERROR):
             what = "was skipped" if last.status == Status.SKIPPED else "failed"
             before = f"; its last run, due {spoken(last.due_at, self._zone)}, {what} ({last.cause}: {last.detail})"
-        now_then = f"qjs run {self._name}"
+        now_then = self._fixes.run_now()
         if definition.watch:
             sql = "SELECT value ->> 'trouble' FROM mark WHERE job_id = :job AND key = 'watch'"
             if trouble := await fetch_value(self._db, sql, job=job.id):

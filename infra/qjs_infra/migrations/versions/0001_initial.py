@@ -180,6 +180,12 @@ def upgrade() -> None:
         "job_next", "job", ["next_run", "run_order", "id"], postgresql_where=sa.text("next_run IS NOT NULL")
     )
     op.create_index("job_notable_only", "job", ["id"], postgresql_where=sa.text("notable_only"))
+    op.create_index(
+        "job_stopped",
+        "job",
+        ["failing", "hold_since"],
+        postgresql_where=sa.text("active AND (failing OR hold_reason <> 'ONE-TIME')"),
+    )
     op.create_table(
         "lan_mail",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
@@ -308,9 +314,12 @@ def upgrade() -> None:
     op.create_index(
         "run_ended", "run", ["job_id", "due_at"], postgresql_where=sa.text("status IN ('RAN', 'SUCCESS', 'ERROR')")
     )
+    op.create_index("run_failed", "run", ["id"], postgresql_where=sa.text("status = 'ERROR'"))
     op.create_index("run_mailing", "run", ["id"], postgresql_where=sa.text("status = 'RAN'"))
     op.create_index("run_occurrence", "run", ["job_id", "due_at", "scheduled"], unique=True)
+    op.create_index("run_on_machine", "run", ["machine", "id"], postgresql_where=sa.text("finished_at IS NOT NULL"))
     op.create_index("run_once", "run", ["job_id", "once"], unique=True, postgresql_where=sa.text("once IS NOT NULL"))
+    op.create_index("run_skipped", "run", ["id"], postgresql_where=sa.text("status = 'SKIPPED'"))
     op.create_index("run_waiting_job", "run", ["job_id", "wait_reason"], postgresql_where=sa.text("status = 'WAITING'"))
     op.create_index(
         "run_waiting_key",
@@ -445,6 +454,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("parent_id", "child_id"),
     )
+    op.create_index("fallback_child", "fallback", ["child_id"])
     op.create_table(
         "file_piece",
         sa.Column("file_id", sa.BigInteger(), nullable=False),
@@ -453,6 +463,32 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["file_id"], ["file.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("file_id", "number"),
     )
+    op.create_table(
+        "listing",
+        sa.Column("job_id", sa.BigInteger(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("group_name", sa.Text(), nullable=True),
+        sa.Column("machine", sa.Text(), nullable=False),
+        sa.Column("schedule", sa.Text(), nullable=False),
+        sa.Column("daily", sa.Boolean(), nullable=False),
+        sa.Column("frequent", sa.Boolean(), nullable=False),
+        sa.Column("description_key", sa.Text(collation="C"), nullable=False),
+        sa.Column("group_key", sa.Text(collation="C"), nullable=True),
+        sa.Column("machine_key", sa.Text(collation="C"), nullable=False),
+        sa.Column("users", postgresql.ARRAY(sa.Text()), nullable=False),
+        sa.Column("words", sa.Text(collation="C"), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["job_id"],
+            ["job.id"],
+        ),
+        sa.PrimaryKeyConstraint("job_id"),
+    )
+    op.create_index("listing_description", "listing", ["description_key", "job_id"])
+    op.create_index("listing_frequent", "listing", ["job_id"], postgresql_where=sa.text("frequent"))
+    op.create_index("listing_group", "listing", ["group_key", "job_id"])
+    op.create_index("listing_machine", "listing", ["machine_key", "job_id"])
+    op.create_index("listing_users", "listing", ["users"], postgresql_using="gin")
     op.create_table(
         "mark",
         sa.Column("job_id", sa.BigInteger(), nullable=False),

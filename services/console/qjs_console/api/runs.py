@@ -10,23 +10,28 @@ from qjs_console.api.access import MOST_ID, Anyone, Db, Id, Limit, MaybeId, Oper
 from qjs_console.api.downloads import download
 from qjs_console.people import find_person
 from qjs_console.requests import terminate
-from qjs_console.runs import find_run, jobs_ever_called, list_runs
+from qjs_console.runs import find_run, jobs_ever_called, list_files, list_runs
 from qjs_console.views import Done, EventView, FileView, LanMail, RunView
 from qjs_contracts.masking import Masker
 from qjs_contracts.refusal import Forbidden, Unknown
 from qjs_contracts.statuses import Role, Status
-from qjs_infra.database import fetch
-from qjs_infra.output import Place, place_before_end, read_output
+from qjs_infra.output import Place, place_before_end, read_output, whole_output_of
 
 router = APIRouter(tags=["runs"])
 
 
 @router.get("/runs")
 async def runs(
-    caller: Anyone, db: Db, job: str | None = None, status: Status | None = None, limit: Limit = 50
+    caller: Anyone,
+    db: Db,
+    job: str | None = None,
+    status: Status | None = None,
+    machine: str | None = None,
+    before: MaybeId = None,
+    limit: Limit = 50,
 ) -> list[RunView]:
-    """Newest first."""
-    return await list_runs(db, caller, job, status, limit)
+    """Newest first. For the next page, give the last one's id as `before`."""
+    return await list_runs(db, caller, job, status, limit, machine=machine, before=before)
 
 
 @router.get("/runs/{run_id}")
@@ -61,13 +66,19 @@ async def output(
     return Response(page.data, media_type="application/octet-stream", headers=headers)
 
 
+@router.get("/runs/{run_id}/log", response_class=StreamingResponse)
+async def whole_output(caller: Anyone, db: Db, vault: Secrets, run_id: Id) -> StreamingResponse:
+    """All the output so far, as a file."""
+    await find_run(db, caller, run_id)
+    pages = whole_output_of(db.engine, run_id, Masker((await vault.read_all(db)).values()))
+    headers = {"Content-Disposition": f"attachment; filename=run-{run_id}.log"}
+    return StreamingResponse(pages, media_type="application/octet-stream", headers=headers)
+
+
 @router.get("/runs/{run_id}/files")
 async def files(caller: Anyone, db: Db, run_id: Id) -> list[FileView]:
     await find_run(db, caller, run_id)
-    return [
-        FileView.model_validate(row)
-        for row in await fetch(db, "SELECT * FROM file WHERE run_id = :run ORDER BY id", run=run_id)
-    ]
+    return await list_files(db, run_id)
 
 
 @router.get("/runs/{run_id}/files/{file_id}", response_class=StreamingResponse)

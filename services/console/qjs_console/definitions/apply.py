@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
+from qjs_console.definitions.listing import list_anew
 from qjs_console.definitions.plan import Plan
 from qjs_console.definitions.present import read_present, stored_callers
 from qjs_console.definitions.referrers import check_renames
@@ -45,6 +46,8 @@ async def write_configuration(db: AsyncConnection, configuration: Configuration)
     await execute(db, "UPDATE scheduler SET configuration = :stored", stored=as_json(configuration.stored()))
     if _timing(configuration) != _timing(state.configuration):
         await reschedule_all(db, configuration, state.now)
+    if configuration.settings.zone != state.configuration.settings.zone:
+        await list_anew(db, configuration)
     await recall(db, await fetch_column(db, "SELECT id FROM run WHERE status = 'DUE'"))
     await wake(db, EVERYTHING)
 

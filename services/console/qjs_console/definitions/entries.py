@@ -12,7 +12,7 @@ from qjs_console.definitions.export import as_yaml
 from qjs_console.people import Caller
 from qjs_console.views import Applied, View
 from qjs_contracts.configuration import NAMED_SECTIONS, Settings
-from qjs_contracts.documents import read_documents
+from qjs_contracts.documents import FORM, Document, read_documents
 from qjs_contracts.refusal import Conflict, Forbidden, Refused, Unknown
 from qjs_contracts.schedule_words import listed
 from qjs_contracts.statuses import Role
@@ -87,16 +87,20 @@ def check_version(kind: str, name: str, entry: Entry | None, version: str | None
         )
 
 
+def documents_of(kind: str, given: Mapping[str, dict[str, Any]]) -> list[Document]:
+    """Read as a file would be, so that the same rules and limits hold."""
+    try:
+        text = as_yaml({section_of(kind): next(iter(given.values())) if kind in SINGLE else dict(given)})
+    except (UnicodeEncodeError, RecursionError):
+        raise Refused("the definition is not valid text, or is nested too deeply.") from None
+    return read_documents([(FORM, text)])
+
+
 async def save(
     db: AsyncConnection, vault: Vault, caller: Caller, kind: str, given: Mapping[str, dict[str, Any]], *, dry_run: bool
 ) -> Applied:
     """`db` comes from `editing`, and the versions have been checked in it."""
-    section = section_of(kind)
-    try:
-        text = as_yaml({section: next(iter(given.values())) if kind in SINGLE else dict(given)})
-    except (UnicodeEncodeError, RecursionError):
-        raise Refused("the definition is not valid text, or is nested too deeply.") from None
-    (document,) = documents = read_documents([("the form", text)])
+    (document,) = documents = documents_of(kind, given)
     if kind == "settings":  # unlike a file, a form gives them all, so one that is left out returns to its default
         document.definitions.settings.model_fields_set.update(Settings.model_fields)
     if not caller.role.covers(Role.ADMIN):

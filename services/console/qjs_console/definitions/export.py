@@ -55,8 +55,16 @@ async def export(db: AsyncConnection, only: list[int] | None) -> str:
     return await asyncio.to_thread(as_yaml, rest | {"jobs": jobs})
 
 
-async def list_revisions(db: AsyncConnection, job_id: int) -> list[RevisionView]:
-    rows = await fetch(db, "SELECT * FROM revision WHERE job_id = :job ORDER BY number DESC", job=job_id)
+async def list_revisions(
+    db: AsyncConnection, job_id: int, upto: int | None = None, limit: int | None = None
+) -> list[RevisionView]:
+    rows = await fetch(
+        db,
+        "SELECT * FROM revision WHERE job_id = :job AND number <= coalesce(:upto, number) ORDER BY number DESC LIMIT :limit",
+        job=job_id,
+        upto=upto,
+        limit=limit,
+    )
     return [
         RevisionView.model_validate(row._asdict() | {"definition": _in_reading_order(row.definition)}) for row in rows
     ]

@@ -51,6 +51,7 @@ async def delete_job(db: AsyncConnection, actor: str, job: FoundJob) -> None:
     await log_event(db, Event.JOB_DELETED, job_id=job.id, actor=actor)
     for table in ("dependency", "fallback"):
         await execute(db, f"DELETE FROM {table} WHERE child_id = :job", job=job.id)
+    await execute(db, "DELETE FROM listing WHERE job_id = :job", job=job.id)
     await execute(
         db, "UPDATE job SET deleted_at = qjs_now(), active = false, next_run = NULL WHERE id = :job", job=job.id
     )

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.definitions.job_changes import JobChange
+from qjs_console.definitions.listing import list_anew, list_as
 from qjs_console.definitions.plan import Plan
 from qjs_contracts.admission import job_lock, parent_key
 from qjs_contracts.jobs import PARENT_KEYS, Job
@@ -176,6 +177,7 @@ async def write_jobs(db: AsyncConnection, plan: Plan, author: str) -> None:
             for one in page
         ]
         await execute(db, _REVISE, jobs=as_json(revisions), author=author)
+        await list_as(db, plan.configuration, ((ids[one.name.casefold()], one.name, one.job) for one in page))
 
     links = [
         {"child_id": ids[one.name.casefold()], "parent_id": ids[parent.casefold()], "triggers": not one.job.schedule}
@@ -195,6 +197,7 @@ async def write_jobs(db: AsyncConnection, plan: Plan, author: str) -> None:
         links=as_json(fallbacks),
     )
     if renamed := [one for one in plan.jobs if one.known and one.known.name != one.name]:
-        revised += await _rename_in_children(db, author, renamed)
+        revised += (children := await _rename_in_children(db, author, renamed))
+        await list_anew(db, plan.configuration, children)
     await _follow_revisions(db, revised)
     await fetch_column(db, "SELECT pg_notify('qjs_relay', '')")

@@ -11,14 +11,22 @@ from starlette.types import Scope
 from qjs_console.pages import (
     entries,
     frame,
+    job,
+    jobs,
+    runs,
     sign_in,
+    tonight,
 )
 from qjs_console.pages.rendering import render
 
 _SUBJECTS = [
     entries,
     frame,
+    job,
+    jobs,
+    runs,
     sign_in,
+    tonight,
 ]
 _HEADINGS = {403: "Not allowed", 404: "Not found", 503: "Not available just now"}
 

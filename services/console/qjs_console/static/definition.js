@@ -69,6 +69,7 @@ function partAt(path) {
 
 function mark(part, cause) {
   const note = element("p", "problem", sentence(cause));
+  note.role = "alert";
   note.id = `problem-${form.querySelectorAll(".problem").length}`;
   if (part === root) part.prepend(note);
   else part.append(note);
@@ -114,8 +115,12 @@ export function submit(options = {}) {
   return ask("PUT", `definitions/${kind}/${encodeURIComponent(name())}`, { definition: given, version, ...options });
 }
 
-function edited() {
+function edited(control) {
   unsaved = true;
+  if (control?.ariaInvalid) {
+    document.getElementById(control.getAttribute("aria-errormessage"))?.remove();
+    control.ariaInvalid = null;
+  }
   form.querySelector("[data-unsaved]").hidden = false;
   clearTimeout(pause);
   pause = setTimeout(() => form.dispatchEvent(new Event("edited")), 250);
@@ -153,7 +158,7 @@ form.addEventListener("click", async (event) => {
 });
 
 form.addEventListener("input", (event) => {
-  if (!event.target.matches(".row > select")) edited();
+  if (!event.target.matches(".row > select")) edited(event.target);
 });
 
 form.addEventListener("submit", async (event) => {

@@ -1,0 +1,126 @@
+"""The ways out of a job's troubles: each as a command to type, and as a button."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from qjs_console.jobs import FoundJob
+from qjs_console.views import Action
+from qjs_contracts.statuses import Cause, HoldReason, Status
+from qjs_infra.database import fetch_one
+
+_LAST_ENDED = """
+SELECT run.*, run.revision_id = job.revision_id AS unchanged, EXISTS (SELECT FROM qjs_unfinished_batch(:job)) AS in_batch,
+       (SELECT run_id FROM lock WHERE name = 'job:' || job.id) AS under_way,
+       EXISTS (SELECT FROM run WHERE job_id = job.id AND status = 'WAITING' AND origin = 'request') AS asked_for
+FROM job, LATERAL (
+    SELECT * FROM run WHERE job_id = job.id AND status IN ('RAN', 'SUCCESS', 'ERROR') ORDER BY due_at DESC LIMIT 1
+) run WHERE job.id = :job
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    command: str
+    action: Action
+
+
+def _call(command: str, label: str, path: str, confirm: str | None = None, **body: Any) -> Fix:
+    return Fix(command, Action(label=label, call=f"POST {path}", body=body, confirm=confirm))
+
+
+def _look(command: str, label: str, page: str) -> Fix:
+    return Fix(command, Action(label=label, page=page))
+
+
+def _job(name: str) -> str:
+    return f"jobs/{quote(name, safe='')}"
+
+
+def machine_page() -> Action:
+    return Action(label="See the machines", page="/machines")
+
+
+def start(service: str) -> Fix:
+    return Fix(f"qjs serve {service}", machine_page())
+
+
+def raise_cap(machine: str) -> Fix:
+    return Fix(f"qjs apply FILE  # with a higher cap for {machine}", machine_page())
+
+
+def enable(service: str) -> Fix:
+    return _call(f"qjs enable {service}", f"Enable {service}", f"services/{service}/enable")
+
+
+def resume_scheduler() -> Fix:
+    return _call("qjs resume", "Start the scheduler", "scheduler/resume")
+
+
+def resume_executors(machine: str) -> Fix:
+    return _call(f"qjs executor resume {machine}", f"Resume {machine}", "executors/resume", target=machine)
+
+
+def read_output(run: int, *, follow: bool = False) -> Fix:
+    return _look(f"qjs logs {'--follow ' * follow}{run}", "See its output", f"/runs/{run}")
+
+
+def see_deliveries(run: int) -> Fix:
+    return _look(f"qjs deliveries --run {run}", "See its mail", f"/runs/{run}#deliveries")
+
+
+def see_lock_holder(run: int) -> Fix:
+    return _look(f"qjs terminate {run}  # only if it cannot be waited for", f"See run {run}", f"/runs/{run}")
+
+
+def see_parent(name: str, *, under_way: bool) -> Fix:
+    return _look(f"qjs {'why' if under_way else 'run'} {shlex.quote(name)}", f"See {name}", f"/{_job(name)}")
+
+
+class Fixes:
+    """Those that are about one job."""
+
+    def __init__(self, db: AsyncConnection, job: FoundJob) -> None:
+        self._db, self._job = db, job
+        self._name, self._path = shlex.quote(job.name), _job(job.name)
+
+    @staticmethod
+    def release(name: str) -> Fix:
+        return _call(f"qjs release {shlex.quote(name)}", "Release", f"{_job(name)}/release")
+
+    def activate(self) -> Fix:
+        return _look("qjs apply FILE  # with active: true", "Edit it", f"/{self._path}/edit")
+
+    def run_now(self) -> Fix:
+        return _call(f"qjs run {self._name}", "Run now", f"{self._path}/runs")
+
+    def run_in_quiet_hours(self) -> Fix:
+        command = f"qjs run {self._name} --ignore-quiet-hours"
+        return _call(command, "Run in spite of quiet hours", f"{self._path}/runs", ignore_quiet_hours=True)
+
+    async def after_failure(self) -> Fix:
+        """One click lifts the hold and tries again. It repeats no work that is done unless the person agrees."""
+        job, last = self._job, await fetch_one(self._db, _LAST_ENDED, job=self._job.id)
+        release = self.release(job.name)
+        if last is None or last.status != Status.ERROR:
+            return release
+        if last.cause == Cause.MAIL:
+            return Fix(release.command, see_deliveries(last.id).action)
+        if last.under_way or last.asked_for:
+            return Fix(release.command, Action(label="Being tried again", page=f"/{self._path}"))
+        step, request = (last.error or {}).get("step") or 1, last.request or {}
+        resume = last.in_batch or (step > 1 and last.unchanged)
+        question = None
+        if last.cause == Cause.LOST and not last.in_batch:
+            question = f"How far run {last.id} got is not known, so its work may be done twice. Run {job.name} again?"
+        elif step > 1 and not resume:
+            question = f"{job.name} has been changed, so it begins at its first step, and repeats those that succeeded. Run it?"
+        body = {"resume": True} if resume else {key: request[key] for key in ("params",) if key in request}
+        what = "resume" if resume else "run again"
+        if job.hold and job.hold.reason in (HoldReason.ERROR, HoldReason.ERROR_ONRE):
+            return _call(release.command, f"Release and {what}", f"{self._path}/runs?release=true", question, **body)
+        command = f"qjs run {self._name}{' --resume' * resume}"
+        return _call(command, what.capitalize(), f"{self._path}/runs", question, **body)
