@@ -3,12 +3,12 @@
 import json
 import os
 import secrets
-import sys
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 
+from qjs_cli.local.forking import Forked
 from qjs_cli.local.home import DEFAULT_PORT, DEFAULT_SLOTS, Home, machine_name
 from qjs_contracts.refusal import Refused
 from qjs_infra.embedded.packages import install_servers
@@ -88,9 +88,9 @@ def lay_out(home: Home, machine: str | None, slots: int | None, port: int | None
 
     def service(name: str, *options: str) -> Program:
         probes = port_of(f"{name} probes")
-        return Program(
+        return Forked(
             name,
-            [sys.executable, "-P", "-m", "qjs_cli", "serve", name, *options],
+            ["qjs", "serve", name, *options],
             {**os.environ, **environment, "QJS_METRICS_HOST": "127.0.0.1", "QJS_METRICS_PORT": str(probes)},
             partial(_is_healthy, probes),
             metrics_url=f"http://127.0.0.1:{probes}/metrics",

@@ -5,7 +5,6 @@ import os
 import select
 import shutil
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -18,7 +17,7 @@ import psutil
 from qjs_cli.local.home import Home
 from qjs_cli.local.layout import Layout
 from qjs_contracts.refusal import Refused
-from qjs_infra.embedded.programs import Program
+from qjs_infra.embedded.programs import Program, Started
 
 SUPERVISOR = "supervisor"
 # The executor goes first, so that the others can still relay and tell how its jobs ended.
@@ -88,7 +87,7 @@ def stop_recorded(home: Home) -> bool:
 @dataclass
 class _Child:
     program: Program
-    process: "subprocess.Popen[bytes] | None" = None
+    process: Started | None = None
     started: float = 0
     deaths: int = 0
     start_at: float = 0

@@ -7,7 +7,13 @@ import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
+
+
+class Started(Protocol):
+    pid: int
+
+    def poll(self) -> int | None: ...
 
 
 @dataclass(frozen=True)
@@ -20,7 +26,7 @@ class Program:
     options: dict[str, Any] = field(default_factory=dict)
     metrics_url: str | None = None
 
-    def start(self, log: Path) -> "subprocess.Popen[bytes]":
+    def start(self, log: Path) -> Started:
         with log.open("ab") as output:
             return subprocess.Popen(
                 self.arguments,

@@ -1,0 +1,82 @@
+"""Services as forks of the supervisor. They share its libraries, which makes them smaller and quicker to start."""
+
+import gc
+import importlib
+import os
+import signal
+import sys
+import traceback
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NoReturn
+
+from setproctitle import setproctitle
+
+from qjs_cli.main import main
+from qjs_infra.embedded.programs import Program
+
+_HANDLED = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+@cache
+def _load_what_all_need() -> None:
+    # A collection would leave holes in the pages, and a fork that fills one no longer shares that page.
+    gc.disable()
+    for module in ("uvloop", "sqlalchemy.dialects.postgresql.asyncpg", "qjs_infra.service", "qjs_infra.state"):
+        importlib.import_module(module)
+    from qjs_contracts.configuration import Configuration
+    from qjs_contracts.jobs import Job
+
+    for model in (Configuration, Job):
+        model.model_rebuild()
+    gc.freeze()
+    gc.enable()
+
+
+@dataclass
+class _Fork:
+    pid: int
+    code: int | None = None
+
+    def poll(self) -> int | None:
+        if self.code is None and (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
+            self.code = os.waitstatus_to_exitcode(ended[1])
+        return self.code
+
+
+class Forked(Program):
+    """Its arguments are those of the `qjs` command."""
+
+    def start(self, log: Path) -> _Fork:
+        _load_what_all_need()
+        # Until the fork has its own handlers, a signal to it would be taken for one to the supervisor.
+        signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
+        try:
+            return _Fork(os.fork() or self._serve(log))
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _HANDLED)
+
+    def _serve(self, log: Path) -> NoReturn:
+        code = 1
+        try:
+            os.setsid()
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            for stream in (1, 2):
+                os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666), stream)
+            signal.set_wakeup_fd(-1)
+            os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # the supervisor's lock among them
+            for number in _HANDLED:
+                signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _HANDLED)
+            os.chdir("/")
+            setproctitle(" ".join(self.arguments))
+            os.environ.update(self.environment)
+            sys.argv = self.arguments
+            main()
+        except SystemExit as end:
+            code = end.code if isinstance(end.code, int) else 0
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(code)
