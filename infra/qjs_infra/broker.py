@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import ssl
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any, cast
@@ -22,6 +23,20 @@ CONFIRM_SECONDS = 5
 
 async def _unread(_: Any) -> None:
     return None
+
+
+def describe_broker_error(error: BaseException) -> str:
+    """Why a connection failed. The client's own text is not used, since it may hold the URL."""
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return f"its certificate is not trusted: {cause.verify_message}"
+        if isinstance(cause, ssl.SSLError):
+            return f"TLS failed: {cause.reason}"
+        if isinstance(cause, aiormq.AuthenticationError | aiormq.ProbableAuthenticationError):
+            return "it refuses the user or the password"
+        cause = cause.__cause__
+    return type(error).__name__
 
 
 class Broker:
@@ -64,7 +79,7 @@ class Broker:
 
     async def connect(self, on_connected: Callable[[], None]) -> None:
         """Keep trying until the broker answers. From then on the client reconnects by itself."""
-        complained = False
+        complaint = None
         while self._connection is None:
             try:
                 connection = await self._faststream.connect()
@@ -73,9 +88,8 @@ class Broker:
                 await self._faststream.start()
                 self._connection = connection
             except Exception as error:
-                if not complained:
-                    log.warning("the broker does not answer yet", error=type(error).__name__)
-                complained = True
+                if describe_broker_error(error) != complaint:
+                    log.warning("the broker does not answer yet", error=(complaint := describe_broker_error(error)))
                 await self.close()
                 await asyncio.sleep(0.5)
         self._connection.reconnect_callbacks.add(lambda *_: on_connected())

@@ -1,7 +1,11 @@
-"""The /health and /metrics endpoints of a service."""
+"""The /health and /metrics endpoints of a service, and its sign of life to systemd."""
 
+import asyncio
 import json
+import os
+import socket
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from threading import Thread
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, make_server
@@ -32,3 +36,16 @@ def serve_probes(host: str, port: int, troubles: Callable[[], dict[str, str]]) -
     server = make_server(host, port, application, ThreadingWSGIServer, _Quiet)
     Thread(target=server.serve_forever, args=(3600,), daemon=True).start()
     return server.server_port
+
+
+async def answer_watchdog() -> None:
+    """Show systemd, if it asks, that the event loop turns. Whether the servers answer is no reason for a restart."""
+    address, microseconds = os.environ.get("NOTIFY_SOCKET"), os.environ.get("WATCHDOG_USEC")
+    if not address or not microseconds or int(os.environ.get("WATCHDOG_PID") or os.getpid()) != os.getpid():
+        return
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.setblocking(False)
+        while True:
+            with suppress(OSError):
+                systemd.sendto(b"WATCHDOG=1", f"\0{address[1:]}" if address.startswith("@") else address)
+            await asyncio.sleep(int(microseconds) / 4e6)

@@ -1,6 +1,8 @@
 """Bringing a database up to this version: the tables through Alembic, then the routines, replaced whole."""
 
 import hashlib
+import re
+from importlib.metadata import version
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
@@ -8,7 +10,7 @@ from sqlalchemy import Connection
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from qjs_contracts.refusal import Refused
-from qjs_infra.database import as_json, execute, fetch_one, fetch_value
+from qjs_infra.database import as_json, execute, fetch_value
 
 if TYPE_CHECKING:
     from alembic.config import Config
@@ -39,32 +41,45 @@ def _upgrade(connection: Connection) -> None:
     command.upgrade(alembic_config(connection), "head")
 
 
-async def _is_current(db: AsyncConnection, digest: str) -> bool:
+def _release(stamp: str) -> list[int]:
+    """The numbers of the release that a stamp begins with."""
+    found = re.match(r"\d+(\.\d+)+", stamp)
+    return [int(number) for number in found[0].split(".")] if found else []
+
+
+async def _is_current(db: AsyncConnection, stamp: str) -> bool:
     if not await fetch_value(db, "SELECT to_regclass('qjs_version') IS NOT NULL"):
         return False
-    stored = await fetch_one(db, "SELECT version_num, routines FROM qjs_version, scheduler")
-    if stored and stored.version_num not in _versions():
-        raise Refused(f"the database was written by a newer qjs (format {stored.version_num}). Upgrade this one.")
-    return stored == (_versions()[-1], digest)
+    # Asked first and alone, since in a newer format any other table may have changed.
+    tables = await fetch_value(db, "SELECT version_num FROM qjs_version")
+    if tables and tables not in _versions():
+        raise Refused(f"the database was written by a newer qjs (format {tables}). Upgrade this one.")
+    # A release may change the routines alone, and a machine that was left behind must not put the old ones back.
+    stored = await fetch_value(db, "SELECT routines FROM scheduler") or ""
+    if _release(stored) > _release(stamp):
+        raise Refused(f"the database was written by a newer qjs ({stored.split()[0]}). Upgrade this one.")
+    return (tables, stored) == (_versions()[-1], stamp)
 
 
-async def ensure_schema(engine: AsyncEngine) -> None:
+async def ensure_schema(engine: AsyncEngine) -> bool:
+    """Returns whether there was anything to do."""
     routines = _routines()
-    digest = hashlib.sha256(routines.encode()).hexdigest()
+    stamp = f"{version('qjs')} {hashlib.sha256(routines.encode()).hexdigest()}"
     async with engine.begin() as db:
         await execute(db, "SELECT pg_advisory_xact_lock(7171000)")
-        if await _is_current(db, digest):
-            return
+        if await _is_current(db, stamp):
+            return False
         from tzlocal import get_localzone_name
 
         await db.run_sync(_upgrade)
         driver = (await db.get_raw_connection()).driver_connection
         assert driver is not None
         await driver.execute(routines)
-        if not await execute(db, "UPDATE scheduler SET routines = :digest", digest=digest):
+        if not await execute(db, "UPDATE scheduler SET routines = :stamp", stamp=stamp):
             await execute(
                 db,
-                "INSERT INTO scheduler (routines, configuration) VALUES (:digest, :configuration)",
-                digest=digest,
+                "INSERT INTO scheduler (routines, configuration) VALUES (:stamp, :configuration)",
+                stamp=stamp,
                 configuration=as_json({"settings": {"zone": get_localzone_name() or "UTC"}}),
             )
+    return True

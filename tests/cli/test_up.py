@@ -3,6 +3,7 @@
 import os
 import signal
 import stat
+import subprocess
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -10,7 +11,7 @@ import asyncpg
 import psutil
 import pytest
 
-from tests.support.firm import is_alive, running_firm
+from tests.support.firm import OUTSIDE, is_alive, running_firm
 from tests.support.servers import sql, until
 
 
@@ -107,9 +108,14 @@ def test_down_stops_everything_and_up_finds_it_all_again(firm):
     assert [run["status"] for run in firm.json("runs", "remembered")] == ["SUCCESS"]
 
 
-def test_up_clears_away_what_a_killed_supervisor_left(firm):
+def test_up_clears_away_what_a_killed_supervisor_left_though_nobody_reads_what_it_says(firm):
     before = pids(firm)
     psutil.Process(before["console"]).parent().kill()
-    firm.up()
+    reader, pipe = os.pipe()
+    os.close(reader)  # as `qjs up --detach 2>&1 | head -1` soon does
+    with os.fdopen(pipe, "w") as closed:
+        subprocess.run(
+            [firm.program, "up", "--detach"], env=OUTSIDE | firm.env, stdout=closed, stderr=closed, check=True
+        )
     assert not any(map(is_alive, before.values()))
     assert firm.run("afresh", {})["status"] == "SUCCESS"
