@@ -12,7 +12,8 @@ x-database: &database
 x-environment: &environment
   <<: *database
   QJS_BROKER_URL: amqp://qjs:${RABBITMQ_PASSWORD:?run make secrets}@rabbitmq:5672/
-  QJS_SECRET_KEY: ${QJS_SECRET_KEY:?run make secrets}
+  # The shell's variables win over .env, and a shell may well hold another installation's QJS_SECRET_KEY or QJS_TOKEN.
+  QJS_SECRET_KEY: ${QJS_COMPOSE_KEY:?run make secrets}
   QJS_METRICS_HOST: 0.0.0.0
   QJS_METRICS_PORT: "9100"
 
@@ -39,8 +40,6 @@ x-service: &service
 x-executor: &executor
   <<: *service
   stop_grace_period: 1m  # jobs get 20 s to finish, and are then terminated and reported
-  networks:
-    default: {aliases: [executor]}
 
 services:
   postgres:
@@ -93,7 +92,7 @@ services:
     environment:
       <<: *environment
       QJS_URL: http://127.0.0.1:${QJS_PORT:-8710}
-      QJS_TOKEN: ${QJS_TOKEN:?run make secrets}
+      QJS_TOKEN: ${QJS_COMPOSE_TOKEN:?run make secrets}
       QJS_BROKER_API_URL: http://rabbitmq:15672
     volumes: ["console:/home/qjs"]
 

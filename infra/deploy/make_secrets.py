@@ -12,8 +12,8 @@ _FILE = Path(".env")
 _SECRETS = (
     "POSTGRES_PASSWORD",
     "RABBITMQ_PASSWORD",
-    "QJS_SECRET_KEY",
-    "QJS_TOKEN",
+    "QJS_COMPOSE_KEY",
+    "QJS_COMPOSE_TOKEN",
     "MAILPIT_PASSWORD",
     "GRAFANA_PASSWORD",
 )
@@ -55,7 +55,7 @@ def main() -> None:
         draft.flush()
         os.fsync(draft.fileno())
     Path(draft.name).replace(_FILE.resolve())
-    print(f"Wrote {', '.join(added)} to {_FILE}. Keep a copy: stored secrets cannot be read without QJS_SECRET_KEY.")
+    print(f"Wrote {', '.join(added)} to {_FILE}. Keep a copy: stored secrets cannot be read without QJS_COMPOSE_KEY.")
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ def settings(folder):
 
 def test_nothing_has_a_default_secret(folder, tmp_path):
     checkout(tmp_path)
+    assert len(settings(folder)) == 7
     for missing in settings(folder):
         others = {name: value for name, value in settings(folder).items() if name != missing}
         refused = compose(tmp_path, "config", env=others)
@@ -35,14 +36,19 @@ def test_nothing_has_a_default_secret(folder, tmp_path):
 
 
 def test_secrets_are_private_and_unique_and_never_replaced(folder, tmp_path):
-    (checkout(tmp_path) / ".env").write_text("QJS_PORT=9000\nQJS_TOKEN=mine")
+    (checkout(tmp_path) / ".env").write_text("QJS_PORT=9000\nQJS_COMPOSE_TOKEN=mine")
     make_secrets(tmp_path, "QJS_ZONE=UTC")
     first = settings(tmp_path)
-    assert (first["QJS_PORT"], first["QJS_TOKEN"]) == ("9000", "mine")
+    assert (first["QJS_PORT"], first["QJS_COMPOSE_TOKEN"]) == ("9000", "mine")
     assert max(Counter([*first.values(), *settings(folder).values()]).values()) == 1
     assert stat.S_IMODE((tmp_path / ".env").stat().st_mode) == 0o600
     assert make_secrets(tmp_path, "QJS_ZONE=Europe/Paris").returncode == 0
     assert settings(tmp_path) == first
+
+
+def test_a_shell_that_is_set_up_for_another_installation_changes_nothing(folder):
+    joined = dict.fromkeys(("QJS_URL", "QJS_TOKEN", "QJS_SECRET_KEY", "QJS_DATABASE_URL", "QJS_BROKER_URL"), "theirs")
+    assert services_of(folder, env=joined) == services_of(folder)
 
 
 def test_the_time_zone_is_asked_for_and_never_guessed(tmp_path):
