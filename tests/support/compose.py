@@ -85,7 +85,7 @@ class Container:
         self.home.mkdir(exist_ok=True)
         with (self.home / "log").open("a") as log:
             command = list(map(self._here, self.service["command"]))
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self._options())
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True, **self._options())
 
     def exec(self, *command, given=None):
         return subprocess.run(command, input=given, capture_output=True, text=True, **self._options())
@@ -96,7 +96,7 @@ class Container:
         return self.exec(*map(self._here, command)).returncode == 0
 
     def wait_until_healthy(self):
-        until(lambda: self.process.poll() is not None or self.is_healthy(), 120, every=0.2)
+        until(lambda: self.process.poll() is not None or self.is_healthy(), 120, every=0.5)
         assert self.process.poll() is None, (self.home / "log").read_text()
 
 
