@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint format docs bench pins
+.PHONY: run test lint format docs bench pins secrets
 
 run: .venv/installed  ## Start everything, with the demo jobs
 	$(BIN)/qjs up --demo
@@ -24,6 +24,9 @@ docs: .venv/installed  ## Rewrite docs/reference.md from the models
 
 bench: .venv/installed  ## The product beside its peers; run it on an idle machine
 	$(BIN)/python -m tests.bench.compare
+
+secrets:  ## Write the .env that compose.yaml needs; asks for the time zone
+	@$(PYTHON) infra/deploy/make_secrets.py
 
 pins:  ## Rewrite requirements.txt from pyproject.toml (needs uv)
 	uv pip compile --quiet --extra dev --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt

@@ -16,6 +16,7 @@ from qjs_cli.commands import (
     jobs,
     journal,
     loads,
+    migrate,
     moving_in,
     runs,
     system,
@@ -31,6 +32,7 @@ for name in ("secret", "user", "token"):
     app.add_typer(getattr(access, name), name=name)
 
 
+app.add_typer(migrate.commands)
 app.add_typer(accounts.batch, name="batch")
 app.add_typer(moving_in.commands, name="import")
 app.add_typer(documents.commands, name="documents")

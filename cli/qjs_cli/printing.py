@@ -1,6 +1,7 @@
 """Results go to standard output, and everything else to standard error."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable
@@ -26,8 +27,12 @@ def plain(text: str) -> str:
 
 
 def tell(*messages: str) -> None:
-    for message in messages:
-        print(plain(message), file=sys.stderr)
+    """That nobody reads on, as after `| head -1`, is no reason to leave the work half done."""
+    try:
+        for message in messages:
+            print(plain(message), file=sys.stderr)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 def print_done(answer: dict[str, Any]) -> None:

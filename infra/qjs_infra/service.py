@@ -15,7 +15,7 @@ from qjs_infra.broker import Broker
 from qjs_infra.database import DATABASE_ERRORS, describe
 from qjs_infra.logs import configure_logs, log
 from qjs_infra.loops import Loop, Step
-from qjs_infra.probes import serve_probes
+from qjs_infra.probes import answer_watchdog, serve_probes
 from qjs_infra.schema import ensure_schema
 from qjs_infra.settings import Environment
 from qjs_infra.vault import Vault
@@ -39,6 +39,7 @@ class Service:
         lease = timedelta(seconds=environment.lease_seconds)
         self.presence = presence.Presence(name, name, f"http://{host}:{port}/metrics", lease)
         self.renew_every = environment.lease_seconds / presence.RENEWALS_PER_LEASE
+        self.beside(answer_watchdog())
 
     def loop(self, name: str, step: Step, *, every: float, rest: float = 0, vital: bool = True) -> Loop:
         """The service is not healthy until each vital loop has made a pass."""
@@ -72,7 +73,8 @@ class Service:
         complaint = None
         while True:
             try:
-                return await ensure_schema(self.engine)
+                await ensure_schema(self.engine)
+                return
             except DATABASE_ERRORS as error:
                 if describe(error) != complaint:
                     log.warning("the database does not answer yet", error=(complaint := describe(error)))

@@ -4,6 +4,7 @@ from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from qjs_contracts.refusal import Refused
+from qjs_infra.trust import check_broker_url, check_database_url
 
 
 class Environment(BaseSettings):
@@ -21,10 +22,13 @@ class Environment(BaseSettings):
 
 def read_environment() -> Environment:
     try:
-        return Environment()
+        environment = Environment()
     except ValidationError as invalid:
         problems = [
             f"QJS_{str(error['loc'][0]).upper()}: {'not set' if error['type'] == 'missing' else error['msg']}."
             for error in invalid.errors()
         ]
         raise Refused(*problems, "`qjs env` prints the settings of the installation to join.") from None
+    check_database_url(environment.database_url.get_secret_value())
+    check_broker_url(environment.broker_url.get_secret_value())
+    return environment

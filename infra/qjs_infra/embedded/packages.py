@@ -7,6 +7,7 @@ import os
 import platform
 import subprocess
 import sys
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -63,6 +64,12 @@ async def _records() -> "list[RepoDataRecord]":
     return records
 
 
+def _tell(line: str) -> None:
+    """Unbuffered, so that a closed pipe fails neither the installation nor this process's exit."""
+    with suppress(OSError):
+        os.write(2, os.fsencode(f"{line}\n"))
+
+
 async def _install(prefix: Path) -> None:
     import rattler
 
@@ -70,12 +77,12 @@ async def _install(prefix: Path) -> None:
     with (prefix.parent / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / ".complete").exists():
-            print(f"Installing PostgreSQL and RabbitMQ into {prefix.parent} (150 MB, once) ...", file=sys.stderr)
+            _tell(f"Installing PostgreSQL and RabbitMQ into {prefix.parent} (150 MB, once) ...")
             await rattler.install(
                 await _records(), prefix, cache_dir=prefix.parent / "packages", execute_link_scripts=False
             )
             (prefix / ".complete").touch()
-            print("Installed.", file=sys.stderr)
+            _tell("Installed.")
 
 
 if __name__ == "__main__":
