@@ -1,4 +1,4 @@
-"""The embedded RabbitMQ. It runs with no Erlang distribution, so its one port is the only way in."""
+"""The embedded RabbitMQ. It runs with no Erlang distribution, so its ports on loopback are the only way in."""
 
 import os
 from functools import partial
@@ -12,18 +12,29 @@ _FLAGS = (
     "-noinput -boot start_sasl -s rabbit boot +B i +sbwt none +sbwtdcpu none +sbwtdio none"
     " -syslog logger [] -syslog syslog_error_logger false -kernel prevent_overlapping_partitions false"
 )
+_MANAGEMENT = """\
+management.tcp.ip = 127.0.0.1
+management.tcp.port = {port}
+management.disable_stats = true
+management_agent.disable_metrics_collector = true
+"""
 
 
 def broker_url(port: int, password: str) -> str:
     return f"amqp://{USER}:{password}@127.0.0.1:{port}/"
 
 
-def rabbitmq(prefix: Path, folder: Path, port: int, password: str) -> Program:
+def api_url(port: int) -> str:
+    return f"http://127.0.0.1:{port}"
+
+
+def rabbitmq(prefix: Path, folder: Path, port: int, password: str, api_port: int | None = None) -> Program:
+    """With `api_port`, it serves the management API, less the statistics, which cost memory and idle time."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (folder / "enabled_plugins").write_text("[].\n")
+    (folder / "enabled_plugins").write_text("[rabbitmq_management].\n" if api_port else "[].\n")
     (folder / "rabbitmq.conf").write_text(
         f"listeners.tcp.1 = 127.0.0.1:{port}\ndefault_user = {USER}\ndefault_pass = '{password}'\n"
-        "log.console.level = warning\n"
+        f"log.console.level = warning\n{_MANAGEMENT.format(port=api_port) if api_port else ''}"
     )
     environment = {
         "PATH": f"{prefix / 'bin'}{os.pathsep}{os.defpath}",
