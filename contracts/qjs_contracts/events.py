@@ -14,6 +14,8 @@ CONTENT_TYPE = "application/cloudevents+json"
 
 
 class Event(StrEnum):
+    """A line in event_schemas.py says what each one holds."""
+
     JOB_REQUESTED = "JobRequested"
     JOB_WAITING = "JobWaiting"
     JOB_DUE = "JobDue"
@@ -43,6 +45,7 @@ class Event(StrEnum):
     ERRAND_ASKED = "ErrandAsked"
     ACCOUNT_TRIGGERED = "AccountTriggered"
     ROW_FOUND = "RowFound"
+    SUBSCRIBER_CHANGED = "SubscriberChanged"
     MACHINE_ONLINE = "MachineOnline"
     MACHINE_OFFLINE = "MachineOffline"
     MACHINE_SILENT = "MachineSilent"
@@ -70,6 +73,16 @@ def routing_key(event: str, name: str | None) -> str:
     if name:
         words.append(name.lower().replace(".", "-"))
     return ".".join(words)
+
+
+def binding_key(event: str) -> str:
+    """It matches every event of this type."""
+    return routing_key(event, "#")
+
+
+def key_field(event: str) -> str:
+    """The field of `data` with which the event's routing key ends."""
+    return "trigger" if event == Event.ACCOUNT_TRIGGERED else "name" if event == Event.ROW_FOUND else "machine"
 
 
 def logged_event(installation: UUID, row: Mapping[Any, Any]) -> dict[str, Any]:
