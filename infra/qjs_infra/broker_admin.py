@@ -3,7 +3,6 @@
 import hashlib
 import re
 import secrets
-import ssl
 from base64 import b64encode
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from qjs_contracts.refusal import Refused
+from qjs_infra.trust import trusting
 
 if TYPE_CHECKING:
     import httpx
@@ -133,7 +133,7 @@ async def broker_admin(broker_url: str, api_url: str | None) -> AsyncIterator[Br
         auth=(unquote(signer.username or "guest"), unquote(signer.password or "guest")),
         timeout=_ANSWER_SECONDS,
         # Plain HTTP needs no certificates, which take long to load.
-        verify=ssl.create_default_context(cafile=cafile) if api.scheme == "https" else False,
+        verify=trusting(cafile) if api.scheme == "https" else False,
         trust_env=False,
     ) as client:
         yield BrokerAdmin(client, _vhost(broker_url))
