@@ -44,6 +44,7 @@ class Loop:
 
     async def run(self) -> None:
         backoff, seconds = _FIRST_BACKOFF, _SECONDS.labels(self.name)
+        _ERRORS.labels(self.name)  # from 0, so that the first error shows as an increase
         while not self._stopping:
             self._woken.clear()
             self._hurried.clear()

@@ -2,12 +2,18 @@
 
 from functools import partial
 
+from prometheus_client import REGISTRY
+
+from qjs_dispatcher.census import Census
 from qjs_dispatcher.clock import Vigil
 from qjs_dispatcher.prune import prune_old, prune_uneventful
 from qjs_dispatcher.relay import relay
+from qjs_dispatcher.subscribers import keep_subscribers, past_events
 from qjs_dispatcher.tick import tick
 from qjs_dispatcher.watch import watch
+from qjs_infra.broker_admin import broker_admin
 from qjs_infra.database import BY_INDEX, Database
+from qjs_infra.replays import replay_some
 from qjs_infra.service import Service
 from qjs_infra.settings import Environment
 
@@ -18,6 +24,9 @@ async def serve(environment: Environment) -> None:
     service = Service("dispatcher", environment, engine)
     await service.reach_database()
     vigil = Vigil()
+    REGISTRY.register(Census(database.url, environment.metrics_jobs))
+    api_url = environment.broker_api_url.get_secret_value() if environment.broker_api_url else None
+    open_admin = partial(broker_admin, environment.broker_url.get_secret_value(), api_url)
 
     async def relay_step() -> float | None:
         return await relay(engine, service.broker) if service.broker.connected else None
@@ -39,6 +48,8 @@ async def serve(environment: Environment) -> None:
     service.loop("watch", partial(watch, engine, vigil), every=2)
     service.loop("prune uneventful", partial(prune_uneventful, engine), every=60, vital=False)
     service.loop("prune old", partial(prune_old, engine), every=3600, vital=False)
+    service.loop("subscribers", partial(keep_subscribers, engine, service.broker, open_admin), every=2, vital=False)
+    service.loop("replay", partial(replay_some, engine, service.broker, "event", past_events), every=2, vital=False)
     service.keep_lease()
     async with service.running():
         service.beside(database.listen({"qjs_tick": ticking.wake, "qjs_relay": relaying.wake}))

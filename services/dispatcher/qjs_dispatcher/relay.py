@@ -5,6 +5,7 @@ from pydantic_core import to_json
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from qjs_contracts.events import Event, logged_event, routing_key
+from qjs_dispatcher.tally import tally
 from qjs_infra.broker import Broker
 from qjs_infra.database import Record, fetch, fetch_value
 
@@ -35,7 +36,7 @@ RETURNING event.id, uid, type, at, job_id, run_id, machine, actor, data, (SELECT
 """
 
 
-def _message(event: Record) -> tuple[str, str, bytes]:
+def message_of(event: Record) -> tuple[str, str, bytes]:
     key = routing_key(event.type, event.data["name"] if event.type == Event.ROW_FOUND else event.machine)
     return key, str(event.uid), to_json(logged_event(event.installation, event._mapping))
 
@@ -48,6 +49,7 @@ async def relay(engine: AsyncEngine, broker: Broker) -> float | None:
         in_a_burst = await fetch_value(db, _IN_A_BURST)
         events = sorted(await fetch(db, _TAKE, most=_BATCH, most_plain=0 if in_a_burst else _BATCH))
         if events:
-            await broker.publish([_message(event) for event in events])
+            await broker.publish([message_of(event) for event in events])
     _PUBLISHED.inc(len(events))
+    tally(events)
     return 0 if len(events) == _BATCH else _LOOK_AGAIN_SECONDS if in_a_burst else None
