@@ -11,7 +11,7 @@ from qjs_contracts.events import Event
 from qjs_contracts.subscriptions import events_matching
 from qjs_infra.broker import Broker
 from qjs_infra.database import Record, execute, fetch_column, fetch_one, fetch_value
-from qjs_infra.subscribers import allow_slow_broker, queue_of, replay_exchange_of
+from qjs_infra.subscribers import CHANNEL, allow_slow_broker, queue_of, replay_exchange_of
 
 Source = Literal["event", "batch"]
 
@@ -54,6 +54,7 @@ Reader = Callable[[AsyncConnection, Record, int], Awaitable[Page]]
 async def ask_for_replay(db: AsyncConnection, subscriber: Record, since: datetime) -> None:
     sources = {"batch" if one == Event.ACCOUNT_TRIGGERED else "event" for one in events_matching(subscriber.patterns)}
     await execute(db, _ASK, name=subscriber.name, sources=sorted(sources), since=since)
+    await execute(db, f"NOTIFY {CHANNEL}")
 
 
 async def _send_page(db: AsyncConnection, broker: Broker, name: str, source: Source, read: Reader) -> bool:
@@ -83,12 +84,10 @@ async def _send_page(db: AsyncConnection, broker: Broker, name: str, source: Sou
 
 async def replay_some(engine: AsyncEngine, broker: Broker, source: Source, read: Reader) -> float | None:
     """A page for each subscriber that has a replay from this source, and room for it."""
-    if not broker.connected:
-        return None
     async with engine.connect() as db:
         names = await fetch_column(db, "SELECT subscriber FROM replay WHERE source = :source", source=source)
         went_on = False
-        for name in names:
+        for name in names if broker.connected else []:
             went_on |= await _send_page(db, broker, name, source, read)
             await db.commit()
     return _BETWEEN_PAGES if went_on else _WHILE_FULL if names else None

@@ -6,6 +6,9 @@ from qjs_contracts.events import ACCOUNTS_EXCHANGE, EXCHANGE
 from qjs_infra.broker_admin import BrokerAdmin, only
 from qjs_infra.database import Record, execute
 
+CHANNEL = "qjs_subscribers"
+"""On which dispatchers hear of a new subscriber or replay, so that they need not keep asking."""
+
 _MOST_CONNECTIONS = 20
 _BYTES_A_MESSAGE, _LEAST_BYTES = 2048, 64 << 20
 

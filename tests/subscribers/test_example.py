@@ -10,9 +10,11 @@ import subprocess
 import sys
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
+from qjs_infra.embedded.programs import accepts
 from tests.support.books import ACCOUNTS, Books
 from tests.support.firm import is_alive, running_firm
 from tests.support.servers import Servers, until
@@ -59,6 +61,10 @@ def count(messages, kind):
     return sum(event["type"] == f"qjs.{kind}" for _, event in messages)
 
 
+def listed(firm, name):
+    return next(one for one in firm.get("subscribers") if one["name"] == name)
+
+
 def wipe_the_broker(firm):
     supervisor = json.loads((firm.folder / "home/processes.json").read_text())["supervisor"]["pid"]
     broker = firm.pid("rabbitmq")
@@ -78,18 +84,19 @@ def test_the_example_gets_every_event_of_both_exchanges_although_the_broker_lose
         process.send_signal(signal.SIGSTOP)
         assert [firm.wait_for(firm.request(job))["status"] for job in ("scan", "rows")] == ["SUCCESS"] * 2
         firm.post("batches/1/undo")
-        until(lambda: firm.get("subscribers")[0]["waiting"] > SIZE / 2)
+        until(lambda: listed(firm, "crm")["waiting"] > SIZE / 2)
         wipe_the_broker(firm)
         assert firm.run("meanwhile", {})["status"] == "SUCCESS"
+        until(lambda: accepts(urlsplit(firm.joining["QJS_BROKER_URL"]).port), 180, 0.3)
         process.send_signal(signal.SIGCONT)
         until(lambda: all(count(kept(), kind) >= number for kind, number in wanted.items()), 120, 0.3)
-        until(lambda: not firm.get("subscribers")[0]["replaying_since"])
+        until(lambda: not listed(firm, "crm")["replaying_since"])
         messages = kept()
     assert {kind: count(messages, kind) for kind in wanted} == wanted
     for key, event in messages:
         assert_as_described(key, event)
     firm.qjs("subscriber", "remove", "crm", "--yes")
-    assert firm.json("subscriber", "list") == []
+    assert "crm" not in firm.qjs("subscriber", "list")
 
 
 def test_a_replay_gives_account_events_as_they_first_were_through_a_queue_smaller_than_the_batch(firm):
@@ -98,9 +105,7 @@ def test_a_replay_gives_account_events_as_they_first_were_through_a_queue_smalle
     until(lambda: live.extend(asyncio.run(drain(first))) or len(live) >= SIZE)
     late = firm.json("subscriber", "add", "late", "--event", "account.triggered.qfs", "--max-messages", 300)
     firm.qjs("subscriber", "replay", "late", "--since", run["due_at"])
-    until(
-        lambda: again.extend(asyncio.run(drain(late))) or not firm.get("subscribers")[1]["replaying_since"], every=0.2
-    )
+    until(lambda: again.extend(asyncio.run(drain(late))) or not listed(firm, "late")["replaying_since"], every=0.2)
     again += asyncio.run(drain(late))
     assert sorted(again, key=str) == sorted(live, key=str)
     assert len({event["data"]["account"] for _, event in again}) == SIZE

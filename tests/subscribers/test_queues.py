@@ -1,5 +1,6 @@
 """A subscriber's queue on a real broker, with the dispatcher's steps called one at a time."""
 
+import asyncio
 import secrets
 from datetime import timedelta
 from functools import partial
@@ -94,9 +95,12 @@ async def test_the_credentials_read_their_own_queue_and_do_nothing_else(post, se
 
 
 async def test_a_new_password_keeps_the_queue_and_removal_takes_everything(post, office):
-    old = await post.subscribe("JobCreated")
+    old, cut_off = await post.subscribe("JobCreated"), asyncio.Event()
     await post.create("backup")
-    new = await office.post(f"subscribers/{old['name']}/password")
+    async with await aio_pika.connect(old["url"]) as reading:
+        reading.close_callbacks.add(lambda *_: cut_off.set())
+        new = await office.post(f"subscribers/{old['name']}/password")
+        await asyncio.wait_for(cut_off.wait(), 60)
     assert jobs_in(await drain(new)) == ["backup"]
     with pytest.raises(AMQPConnectionError):
         await drain(old)

@@ -16,7 +16,7 @@ from qjs_infra.broker_admin import BrokerAdmin, BrokerAdminError, new_password, 
 from qjs_infra.database import Record, execute, fetch, fetch_column, fetch_one, fetch_value
 from qjs_infra.replays import ask_for_replay
 from qjs_infra.state import State, read_state
-from qjs_infra.subscribers import allow_slow_broker, put_login, put_on_broker, queue_of, take_off_broker
+from qjs_infra.subscribers import CHANNEL, allow_slow_broker, put_login, put_on_broker, queue_of, take_off_broker
 from qjs_infra.transitions import log_event
 
 MOST_SUBSCRIBERS = 100
@@ -102,6 +102,7 @@ async def add_subscriber(
         with suppress(BrokerAdminError):
             await take_off_broker(admin, name, subscriber.login)
         raise
+    await execute(db, f"NOTIFY {CHANNEL}")
     detail = f"{name} was added, for {', '.join(patterns)}"
     await log_event(db, Event.SUBSCRIBER_CHANGED, actor=actor, detail=detail)
     return _subscription(subscriber, broker_url, password)

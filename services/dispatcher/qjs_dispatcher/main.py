@@ -16,6 +16,7 @@ from qjs_infra.database import BY_INDEX, Database
 from qjs_infra.replays import replay_some
 from qjs_infra.service import Service
 from qjs_infra.settings import Environment
+from qjs_infra.subscribers import CHANNEL
 
 
 async def serve(environment: Environment) -> None:
@@ -48,9 +49,20 @@ async def serve(environment: Environment) -> None:
     service.loop("watch", partial(watch, engine, vigil), every=2)
     service.loop("prune uneventful", partial(prune_uneventful, engine), every=60, vital=False)
     service.loop("prune old", partial(prune_old, engine), every=3600, vital=False)
-    service.loop("subscribers", partial(keep_subscribers, engine, service.broker, open_admin), every=2, vital=False)
-    service.loop("replay", partial(replay_some, engine, service.broker, "event", past_events), every=2, vital=False)
+    for_subscribers = [
+        service.loop(
+            "subscribers", partial(keep_subscribers, engine, service.broker, open_admin), every=60, vital=False
+        ),
+        service.loop(
+            "replay", partial(replay_some, engine, service.broker, "event", past_events), every=60, vital=False
+        ),
+    ]
+
+    def on_subscriber() -> None:
+        for loop in for_subscribers:
+            loop.wake()
+
     service.keep_lease()
     async with service.running():
-        service.beside(database.listen({"qjs_tick": ticking.wake, "qjs_relay": relaying.wake}))
+        service.beside(database.listen({"qjs_tick": ticking.wake, "qjs_relay": relaying.wake, CHANNEL: on_subscriber}))
         await service.stopping.wait()

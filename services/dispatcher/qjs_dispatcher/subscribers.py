@@ -18,6 +18,7 @@ from qjs_infra.subscribers import allow_slow_broker, put_on_broker, queue_of
 
 OpenAdmin = Callable[[], AbstractAsyncContextManager[BrokerAdmin]]
 
+_LOOK_SECONDS = 2
 _IDS_A_PAGE = 50_000
 
 # Every event from before this time is on the broker. The margin is for transactions that have yet to commit.
@@ -77,11 +78,13 @@ async def _put_back(db: AsyncConnection, open_admin: OpenAdmin, subscriber: Reco
     await execute(db, put_back, name=subscriber.name, done=trouble is None, trouble=trouble)
 
 
-async def keep_subscribers(engine: AsyncEngine, broker: Broker, open_admin: OpenAdmin) -> None:
+async def keep_subscribers(engine: AsyncEngine, broker: Broker, open_admin: OpenAdmin) -> float | None:
     """A loss is committed before it is mended, so that a kill in between cannot leave a queue half made or unfilled."""
     async with engine.connect() as db:
-        if not broker.connected or not (names := await fetch_column(db, "SELECT name FROM subscriber")):
-            return
+        if not (names := await fetch_column(db, "SELECT name FROM subscriber")):
+            return None
+        if not broker.connected:
+            return _LOOK_SECONDS
         published_up_to = await fetch_value(db, _PUBLISHED_UP_TO)
         for name in names:
             await allow_slow_broker(db)
@@ -91,6 +94,7 @@ async def keep_subscribers(engine: AsyncEngine, broker: Broker, open_admin: Open
                 else:
                     await _put_back(db, open_admin, subscriber)
             await db.commit()
+    return _LOOK_SECONDS
 
 
 async def past_events(db: AsyncConnection, replay: Record, most: int) -> Page:
