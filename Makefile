@@ -19,8 +19,9 @@ format: .venv/installed
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-docs: .venv/installed  ## Rewrite docs/reference.md from the models
+docs: .venv/installed  ## Rewrite docs/reference.md and docs/asyncapi.yaml from the models
 	$(BIN)/python docs/make_reference.py
+	$(BIN)/python docs/make_asyncapi.py
 
 bench: .venv/installed  ## The product beside its peers; run it on an idle machine
 	$(BIN)/python -m tests.bench.compare

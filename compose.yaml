@@ -12,6 +12,7 @@ x-database: &database
 x-environment: &environment
   <<: *database
   QJS_BROKER_URL: amqp://qjs:${RABBITMQ_PASSWORD:?run make secrets}@rabbitmq:5672/
+  QJS_BROKER_API_URL: http://rabbitmq:15672
   # The shell's variables win over .env, and a shell may well hold another installation's QJS_SECRET_KEY or QJS_TOKEN.
   QJS_SECRET_KEY: ${QJS_COMPOSE_KEY:?run make secrets}
   QJS_METRICS_HOST: 0.0.0.0
@@ -93,7 +94,6 @@ services:
       <<: *environment
       QJS_URL: http://127.0.0.1:${QJS_PORT:-8710}
       QJS_TOKEN: ${QJS_COMPOSE_TOKEN:?run make secrets}
-      QJS_BROKER_API_URL: http://rabbitmq:15672
     volumes: ["console:/home/qjs"]
 
   dispatcher:

@@ -19,6 +19,7 @@ from qjs_cli.commands import (
     migrate,
     moving_in,
     runs,
+    subscribers,
     system,
 )
 from qjs_cli.console_client import Unavailable
@@ -36,6 +37,7 @@ app.add_typer(migrate.commands)
 app.add_typer(accounts.batch, name="batch")
 app.add_typer(moving_in.commands, name="import")
 app.add_typer(documents.commands, name="documents")
+app.add_typer(subscribers.commands, name="subscriber")
 
 
 def _print_version(wanted: bool) -> None:

@@ -5,7 +5,7 @@ import secrets
 import ssl
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import aiormq
 from aio_pika.abc import AbstractChannel, AbstractRobustConnection
@@ -19,6 +19,11 @@ from qjs_infra.logs import log
 EVENTS = RabbitExchange(EXCHANGE, type=ExchangeType.TOPIC, durable=True)
 _ACCOUNTS = RabbitExchange(ACCOUNTS_EXCHANGE, type=ExchangeType.TOPIC, durable=True)
 CONFIRM_SECONDS = 5
+
+
+class Depth(NamedTuple):
+    waiting: int
+    consumers: int
 
 
 async def _unread(_: Any) -> None:
@@ -119,6 +124,19 @@ class Broker:
         for answer in answers:
             if isinstance(answer, BaseException):
                 raise ConnectionError(f"the broker did not confirm an event: {type(answer).__name__}")
+
+    async def depth(self, queue: str) -> Depth | None:
+        """None if there is no such queue. Asked on a channel of its own, which that answer closes."""
+        if self._connection is None or self._connection.transport is None or not self.connected:
+            raise ConnectionError("the broker does not answer")
+        async with asyncio.timeout(CONFIRM_SECONDS):
+            channel = await self._connection.transport.connection.channel(publisher_confirms=False)
+            try:
+                found = await channel.queue_declare(queue, passive=True)
+            except aiormq.ChannelNotFoundEntity:
+                return None
+            await channel.close()
+        return Depth(found.message_count or 0, found.consumer_count or 0)
 
     async def close(self) -> None:
         with suppress(Exception):

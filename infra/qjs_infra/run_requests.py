@@ -7,6 +7,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from qjs_contracts.events import Event
 from qjs_contracts.statuses import Cause, HoldReason
 from qjs_infra.database import as_json, execute, fetch_column, fetch_one, fetch_value
+from qjs_infra.logs import log_run
 from qjs_infra.state import job_of
 from qjs_infra.transitions import record, skip
 
@@ -35,6 +36,8 @@ async def add_requests(
     runs = await fetch_column(db, _INSERT, job=job_id, by=by, requests=as_json(requests), once=once)
     await record(db, runs, Event.JOB_REQUESTED, actor=by)
     await execute(db, "NOTIFY qjs_tick")
+    for run in runs:
+        log_run("a run was asked for", run, by=by)
     return runs
 
 

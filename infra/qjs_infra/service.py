@@ -25,7 +25,7 @@ _LAST_PASS_SECONDS = 5
 
 class Service:
     def __init__(self, name: str, environment: Environment, engine: AsyncEngine, *, on_broker: bool = True) -> None:
-        configure_logs(name)
+        configure_logs(name, environment.log_level)
         self.name, self.engine = name, engine
         self.vault = Vault(environment.secret_key.get_secret_value())
         self.broker = Broker(environment.broker_url.get_secret_value(), name)

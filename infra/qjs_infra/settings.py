@@ -1,5 +1,7 @@
 """What a service reads from its environment."""
 
+from typing import Literal
+
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -12,12 +14,15 @@ class Environment(BaseSettings):
 
     database_url: SecretStr
     broker_url: SecretStr
+    broker_api_url: SecretStr | None = None
     secret_key: SecretStr
     token: SecretStr | None = None
     lease_seconds: float = Field(30, ge=3, le=3600)
     shutdown_seconds: float = Field(20, ge=0)
     metrics_host: str = "127.0.0.1"
     metrics_port: int = Field(0, ge=0, le=65535)
+    metrics_jobs: int = Field(1000, ge=0, le=20_000)
+    log_level: Literal["info", "warning", "error"] = "info"
 
 
 def read_environment() -> Environment:

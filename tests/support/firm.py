@@ -120,6 +120,7 @@ def running_firm(folder, *options, servers=None, env=None, program=QJS):
     """On a new database of the given servers or, with none, on servers of its own."""
     with servers.database() if servers else nullcontext() as url:
         urls = {"QJS_DATABASE_URL": url, "QJS_BROKER_URL": servers.broker_url} if servers else {}
+        urls |= {"QJS_BROKER_API_URL": servers.broker_api_url} if servers else {}
         firm = Firm(folder, {"QJS_SHUTDOWN_SECONDS": "1", **urls, **(env or {})}, program)
         try:
             firm.up(*options)

@@ -15,7 +15,7 @@ import asyncpg
 from qjs_infra.embedded.packages import install_servers
 from qjs_infra.embedded.postgres import database_url, postgres
 from qjs_infra.embedded.programs import free_port
-from qjs_infra.embedded.rabbitmq import broker_url, rabbitmq
+from qjs_infra.embedded.rabbitmq import api_url, broker_url, rabbitmq
 
 
 def until(condition, seconds=60, every=0.05):
@@ -43,6 +43,7 @@ def sql(url, statement, *arguments):
 class Servers:
     database_url: str
     broker_url: str
+    broker_api_url: str = ""
 
     @contextmanager
     def database(self, template="template0"):
@@ -68,9 +69,13 @@ def containers():
     from testcontainers.postgres import PostgresContainer
     from testcontainers.rabbitmq import RabbitMqContainer
 
-    with PostgresContainer("postgres:18", driver=None) as database, RabbitMqContainer("rabbitmq:4.2") as broker:
-        address = f"{broker.get_container_host_ip()}:{broker.get_exposed_port(broker.port)}"
-        yield Servers(database.get_connection_url(), f"amqp://{broker.username}:{broker.password}@{address}/")
+    managed = RabbitMqContainer("rabbitmq:4.2-management").with_exposed_ports(15672)
+    with PostgresContainer("postgres:18", driver=None) as database, managed as broker:
+        address, api = (
+            f"{broker.get_container_host_ip()}:{broker.get_exposed_port(one)}" for one in (broker.port, 15672)
+        )
+        url = f"amqp://{broker.username}:{broker.password}@{address}/"
+        yield Servers(database.get_connection_url(), url, f"http://{api}")
 
 
 @contextmanager
@@ -79,15 +84,15 @@ def embedded():
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="qjs-servers-")))
         programs = [
-            build(prefix, folder / build.__name__, port, password)
-            for build, port in zip((postgres, rabbitmq), ports, strict=True)
+            postgres(prefix, folder / "postgres", ports[0], password),
+            rabbitmq(prefix, folder / "rabbitmq", ports[1], password, api_port := free_port()),
         ]
         for program in programs:
             process = program.start(folder / f"{program.name}.log")
             stack.callback(process.wait)
             stack.callback(process.send_signal, program.stop_signal)
         until(lambda: all(program.is_ready() for program in programs), 120)
-        yield Servers(database_url(ports[0], password), broker_url(ports[1], password))
+        yield Servers(database_url(ports[0], password), broker_url(ports[1], password), api_url(api_port))
 
 
 def script(url, statements):

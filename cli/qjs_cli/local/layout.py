@@ -14,7 +14,7 @@ from qjs_contracts.refusal import Refused
 from qjs_infra.embedded.packages import install_servers
 from qjs_infra.embedded.postgres import database_url, postgres
 from qjs_infra.embedded.programs import Program, free_port, is_free
-from qjs_infra.embedded.rabbitmq import broker_url, rabbitmq
+from qjs_infra.embedded.rabbitmq import api_url, broker_url, rabbitmq
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,10 @@ def lay_out(home: Home, machine: str | None, slots: int | None, port: int | None
         else:
             environment[variable] = url_of(port_of(name), generated(name))
             embedded.append(build)
+    if rabbitmq in embedded:
+        environment["QJS_BROKER_API_URL"] = api_url(port_of("rabbitmq api"))
+    elif api := os.environ.get("QJS_BROKER_API_URL") or kept["own"].get("QJS_BROKER_API_URL"):
+        environment["QJS_BROKER_API_URL"] = kept["own"]["QJS_BROKER_API_URL"] = api
 
     def service(name: str, *options: str) -> Program:
         probes = port_of(f"{name} probes")
@@ -106,8 +110,9 @@ def lay_out(home: Home, machine: str | None, slots: int | None, port: int | None
     # Written before any server is set up with these passwords.
     home.write("installation", kept | {"environment": environment})
     prefix = install_servers() if embedded else home.path
+    more = {"postgres": [], "rabbitmq": [ports.get("rabbitmq api")]}
     servers = [
-        build(prefix, home.path / build.__name__, ports[build.__name__], generated(build.__name__))
+        build(prefix, home.path / (name := build.__name__), ports[name], generated(name), *more[name])
         for build in embedded
     ]
     return Layout(servers, services, environment["QJS_URL"], kept["machine"])

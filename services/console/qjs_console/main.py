@@ -37,6 +37,7 @@ async def serve(environment: Environment, host: str, port: int) -> None:
     service.keep_lease()
     app = build_app(engine, service.vault)
     app.state.broker_url = environment.broker_url.get_secret_value()
+    app.state.broker_api_url = environment.broker_api_url and environment.broker_api_url.get_secret_value()
     server = _Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=5))
     async with service.running():
         serving = asyncio.create_task(server.serve([listener]))

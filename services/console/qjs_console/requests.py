@@ -14,6 +14,7 @@ from qjs_contracts.events import Event
 from qjs_contracts.refusal import Forbidden, Refused, Unknown
 from qjs_contracts.statuses import Cause, HoldReason, Role, Status
 from qjs_infra.database import fetch_column, fetch_one, fetch_value
+from qjs_infra.logs import log_run
 from qjs_infra.run_requests import add_requests
 from qjs_infra.transitions import record, skip
 
@@ -148,6 +149,7 @@ async def stop_runs(db: AsyncConnection, actor: str, runs: list[int]) -> list[in
 
 async def terminate(db: AsyncConnection, caller: Caller, run_id: int) -> str:
     run = await find_run(db, caller, run_id)
+    log_run("a run's termination was asked for", run_id, by=caller.name)
     if await skip(db, [run_id], Cause.TERMINATED, f"it was cancelled by {caller.name}", caller.name):
         return f"Run {run_id} of {run.job} was cancelled before it started."
     if await stop_runs(db, caller.name, [run_id]):

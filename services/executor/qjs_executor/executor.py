@@ -16,7 +16,7 @@ from qjs_executor.guard import Attempt
 from qjs_executor.process_tree import end_descendants
 from qjs_executor.slot_handle import SlotHandle
 from qjs_executor.store import Store
-from qjs_infra.logs import log
+from qjs_infra.logs import log, log_run
 from qjs_infra.presence import Presence
 from qjs_infra.vault import Vault
 
@@ -137,6 +137,7 @@ class Executor:
         assignment["clock_offset"] = assignment["now"] - time.monotonic()
         assignment["lease"], assignment["max_output"] = self._lease, self._max_output
         slot.assign(assignment)
+        log_run("an attempt started", assignment["run"], job=assignment["name"], attempt=assignment["attempt"])
 
     def _heard(self, slot: SlotHandle, message: tuple[str, dict[str, Any], list[dict[str, Any]]]) -> None:
         kind, facts, chunks = message
@@ -183,6 +184,8 @@ class Executor:
         )
         if cause := result.get("cause"):
             log.warning("an attempt failed", run=run, job=assignment["name"], cause=cause)
+        else:
+            log_run("an attempt succeeded", run, job=assignment["name"])
         _FINISHED.labels(cause or "none").inc()
         self.look_for_work()
 

@@ -8,11 +8,12 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 from qjs_contracts.events import Event
 from qjs_contracts.masking import Masker
 from qjs_infra.database import Holder, Record, fetch
-from qjs_infra.logs import log
+from qjs_infra.logs import log, log_run
 from qjs_infra.transitions import log_event
 from qjs_notifier.channels.answers import NotSent, Unreachable
 
 _TRIES = Counter("qjs_delivery_tries_total", "Tries at sending a mail or a webhook.", ["outcome"])
+_TRIES.labels("sent"), _TRIES.labels("declined")  # from 0, so that the first shows as an increase
 
 # Waits double from 2 s to a minute or, for one that the server put off, to a quarter of an hour. A delivery is given up
 # after a day of trying; time spent disabled is not trying, hence the count. In an outage, all that is due for that
@@ -37,6 +38,7 @@ async def mark_sent(holder: Holder, delivery: Record, answer: str, masker: Maske
     sql = "UPDATE delivery SET status = 'sent', tries = tries + 1, answer = $2, sent_at = qjs_now() WHERE id = $1"
     await holder(sql, delivery.id, _storable(answer, masker))
     _TRIES.labels("sent").inc()
+    log_run("a delivery was sent", delivery.run_id, delivery=delivery.id, kind=delivery.kind)
 
 
 async def put_off(engine: AsyncEngine, delivery: Record, error: NotSent, masker: Masker) -> None:

@@ -11,7 +11,7 @@ from qjs_contracts.refusal import Refused
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import Record, execute, fetch, fetch_value
 from qjs_infra.lan_mail import post_to_inboxes
-from qjs_infra.logs import log
+from qjs_infra.logs import log, log_run
 from qjs_infra.mail import Mail, queue_mail
 from qjs_infra.state import State, job_of, read_state
 from qjs_infra.transitions import log_event
@@ -46,6 +46,7 @@ def is_resting(state: State, service: ServiceName) -> bool:
 
 async def _post(db: AsyncConnection, event: Record, letter: Letter, masker: Masker) -> None:
     subject, body = " ".join(masker.text(letter.subject).split()), masker.text(letter.body)
+    log_run("a notice was written", event.run_id, about=event.type)
     if letter.lan:
         await post_to_inboxes(db, letter.lan, [subject], [body], event.run_id)
     if letter.mail:
@@ -81,7 +82,9 @@ async def notice(engine: AsyncEngine, vault: Vault) -> int:
             except Exception as error:
                 if db.invalidated or isinstance(error, OSError):
                     raise
-                log.error("an event could not be told, and is parked", event_id=event.id, exc_info=error)
+                log.error(
+                    "an event could not be told, and is parked", run=event.run_id, event_id=event.id, exc_info=error
+                )
                 detail = f"nobody could be told of event {event.id} ({event.type}); the notifier's log has the cause"
                 await log_event(db, Event.DELIVERY_FAILED, notice=event.type != Event.DELIVERY_FAILED, detail=detail)
     return len(events)

@@ -8,9 +8,11 @@ from qjs_infra.database import DATABASE_ERRORS, Database, describe
 from qjs_infra.errands import ErrandRunner
 from qjs_infra.logs import log
 from qjs_infra.loops import Step
+from qjs_infra.replays import replay_some
 from qjs_infra.service import Service
 from qjs_infra.settings import Environment
 from qjs_qfilestep.batches.account_events import publish_account_events
+from qjs_qfilestep.batches.account_replay import past_account_events
 from qjs_qfilestep.batches.expiry import prune_ledger
 from qjs_qfilestep.batches.field_changes import begin_field_batches
 from qjs_qfilestep.batches.foreman import LOOK_SECONDS, Foreman
@@ -68,6 +70,8 @@ async def serve(environment: Environment, slots: int) -> None:
     running_errands = service.loop("errands", errands.look, every=2)
     service.loop("fields", _patient(fields), every=5, vital=False)
     service.loop("prune ledger", _patient(partial(prune_ledger, desk)), every=3600, vital=False)
+    replay = partial(replay_some, service.engine, service.broker, "batch", partial(past_account_events, desk))
+    service.loop("replay", _patient(replay), every=3, vital=False)
     service.keep_lease()
 
     def wake_workers() -> None:

@@ -22,6 +22,7 @@ from qjs_console.api import (
     people,
     runs,
     sessions,
+    subscribers,
 )
 from qjs_console.api.gate import Gate
 from qjs_console.errands import Unanswered
@@ -45,6 +46,7 @@ _SUBJECTS = [
     checks,
     people,
     sessions,
+    subscribers,
 ]
 _STATUSES = {Unknown: 404, Forbidden: 403, Conflict: 409}
 

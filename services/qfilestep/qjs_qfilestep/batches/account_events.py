@@ -1,5 +1,7 @@
 """One AccountTriggered event for each match that has been applied. They follow behind, and hold nothing up."""
 
+from typing import Any
+
 from prometheus_client import Counter
 from pydantic_core import to_json
 
@@ -29,24 +31,27 @@ RETURNING first_match, accounts, at
 """
 
 
+def key_of(batch: Record) -> str:
+    return routing_key(Event.ACCOUNT_TRIGGERED, batch.trigger.removeprefix(f"{SYSTEM}."))
+
+
+def messages_of(batch: Record, chunk: Any) -> list[tuple[str, str, bytes]]:
+    about = {"trigger": batch.trigger.removeprefix(f"{SYSTEM}."), "batch": batch.id, "run": batch.run_id}
+    event = cloud_event(batch.installation, "", Event.ACCOUNT_TRIGGERED, chunk["at"], about)
+    key, stem, messages = key_of(batch), str(batch.uid), []
+    for match, account in enumerate(chunk["accounts"], chunk["first_match"]):
+        event["id"], about["account"] = f"{stem}-{match}", account
+        messages.append((key, event["id"], to_json(event)))
+    return messages
+
+
 async def _publish_some(firm: Connection, broker: Broker, batch: Record) -> bool:
     """The marks are cleared in a transaction that commits only after the broker's confirms."""
-    trigger = batch.trigger.removeprefix(f"{SYSTEM}.")
-    key, about = (
-        routing_key(Event.ACCOUNT_TRIGGERED, trigger),
-        {"trigger": trigger, "batch": batch.id, "run": batch.run_id},
-    )
     async with firm.transaction():
         await firm.execute("SET LOCAL idle_in_transaction_session_timeout = '20s'")
         messages = []
         for chunk in sorted(await firm.fetch(_TAKE, batch.uid, _IN_FLIGHT), key=lambda chunk: chunk["first_match"]):
-            event, stem = (
-                cloud_event(batch.installation, "", Event.ACCOUNT_TRIGGERED, chunk["at"], about),
-                str(batch.uid),
-            )
-            for match, account in enumerate(chunk["accounts"], chunk["first_match"]):
-                event["id"], about["account"] = f"{stem}-{match}", account
-                messages.append((key, event["id"], to_json(event)))
+            messages += messages_of(batch, chunk)
         for start in range(0, len(messages), _IN_FLIGHT):
             await broker.publish(messages[start : start + _IN_FLIGHT], ACCOUNTS_EXCHANGE)
     _PUBLISHED.inc(len(messages))

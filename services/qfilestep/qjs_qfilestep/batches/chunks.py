@@ -16,6 +16,7 @@ from qjs_qfilestep.rules.selection import CHUNK
 from qjs_qfilestep.rules.stepper import Stepper, is_account_fault, session_for
 
 _ACCOUNTS = Counter("qjs_accounts_total", "Matches that this service has applied, or found at fault.", ["outcome"])
+_ACCOUNTS.labels("done"), _ACCOUNTS.labels("failed")  # from 0, so that the first shows as an increase
 
 _MOST_BLOCKED = f"{MOST_BLOCKED_MINUTES} minutes"
 

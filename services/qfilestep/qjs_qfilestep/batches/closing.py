@@ -10,6 +10,7 @@ from qjs_contracts.events import Event
 from qjs_contracts.statuses import BatchStatus
 from qjs_infra.database import Record, as_json, fetch_value
 from qjs_infra.files import keep_file
+from qjs_infra.logs import log_run
 from qjs_infra.transitions import log_event
 from qjs_qfilestep.batches.effects import carry_out_effects
 from qjs_qfilestep.batches.log_book import write_log_book
@@ -40,6 +41,7 @@ async def end_batch(
         return False
     facts = {"batch": batch.id, "trigger": batch.trigger, "run": batch.run_id}
     await log_event(db, Event.BATCH_ENDED, job_id=batch.job_id, status=status, detail=detail, **facts)
+    log_run("a batch ended", batch.run_id, batch=batch.id, status=status)
     if batch.run_id is None and status in (BatchStatus.FAILED, BatchStatus.REFUSED):
         way_out = (
             f"qjs batch resume {batch.id}" if status == BatchStatus.FAILED else "the changes wait until it is mended"

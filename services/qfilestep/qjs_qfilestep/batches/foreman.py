@@ -105,6 +105,7 @@ class Foreman:
         except Exception as error:
             log.error(
                 "a batch could not go on",
+                run=batch.run_id,
                 batch=batch.id,
                 error=describe(error),
                 exc_info=None if is_outage(error) else error,

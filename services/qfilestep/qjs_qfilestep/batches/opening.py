@@ -8,6 +8,7 @@ from qjs_contracts.events import Event
 from qjs_contracts.refusal import Refused
 from qjs_contracts.statuses import BatchStatus
 from qjs_infra.database import Record, as_json
+from qjs_infra.logs import log_run
 from qjs_infra.transitions import log_event
 from qjs_qfilestep.batches.field_changes import take_field_changes
 from qjs_qfilestep.batches.records import add_chunk, tally, update_batch
@@ -69,3 +70,4 @@ async def open_batch(desk: Desk, batch: Record, firm: Firm, book: Rulebook) -> N
         ):
             facts = {"batch": batch.id, "trigger": batch.trigger, "run": batch.run_id, "matches": counts.matches}
             await log_event(db, Event.BATCH_OPENED, job_id=batch.job_id, **facts)
+            log_run("a batch was opened", batch.run_id, batch=batch.id, matches=counts.matches)
