@@ -15,7 +15,8 @@ LONGEST = timedelta(days=36500)
 
 def parse_duration(text: str) -> timedelta:
     """Read `90s`, `1h30m` or `2 days`."""
-    spelled = text.strip().lower()[:100]
+    if len(spelled := text.strip().lower()) > 100:
+        raise ValueError("a length of time may have 100 characters at most")
     parts = _PART.findall(spelled)
     if not parts or _PART.sub("", spelled) or any(unit not in _SPELLINGS for _, unit in parts):
         raise ValueError(f'"{text}" is not a length of time. Give its unit, as in 30s, 5m, 2h or 7d')

@@ -1,37 +1,43 @@
 """Mail addresses, in ordinary syntax or as `'Name', 'address'; ...`."""
 
 import re
-from email.errors import MessageError
 from email.headerregistry import Address, AddressHeader
 from email.policy import default
+from itertools import islice
 from typing import Annotated, Any, cast
 
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 _QUOTES = str.maketrans(dict.fromkeys("\u2018\u2019\u2032", "'"))
-_QUOTED_PAIR = re.compile(r"'(?P<name>[^;@]*?)'\s*,\s*'(?P<address>[^\s;]+@[^\s;']+)'")
+_QUOTED_PAIR = re.compile(r"'(?P<name>[^;@]{0,200}?)'\s*,\s*'(?P<address>[^\s;]+@[^\s;']+)'")
 _SEMICOLON_OUTSIDE_QUOTES = re.compile(r'("(?:[^"\\]|\\.)*")|;')
-_LONGEST = 10_000
+_LONGEST, _MOST = 10_000, 1000
+_UNFIT_FOR_A_HEADER = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def _addresses(text: str) -> list[str]:
+    """None at all where one of them is faulty."""
+    header = default.header_factory("To", text)
+    addresses = cast(AddressHeader, header).addresses
+    faults = [fault for fault in header.defects if "period in 'phrase'" not in str(fault)]
+    return [] if faults or not all(one.username and one.domain for one in addresses) else list(map(str, addresses))
 
 
 def parse_recipients(text: str) -> list[str]:
     """Each recipient as it stands in a header."""
     if len(text) > _LONGEST:
         raise ValueError("a line of recipients may have 10,000 characters at most; make it a list")
-    refusal = ValueError(f'"{text}" is not a mail address. Write ops@example.com or Name <ops@example.com>')
     try:
         usual = _QUOTED_PAIR.sub(
             lambda pair: str(Address(pair["name"], addr_spec=pair["address"])), text.translate(_QUOTES)
         )
-        usual = _SEMICOLON_OUTSIDE_QUOTES.sub(lambda found: found[1] or ",", usual).strip(", \n")
-        header = default.header_factory("To", usual)
-    except (ValueError, IndexError, AttributeError, MessageError, RecursionError):
-        raise refusal from None
-    addresses = cast(AddressHeader, header).addresses
-    faults = [fault for fault in header.defects if "period in 'phrase'" not in str(fault)]
-    if faults or not addresses or not all(address.username and address.domain for address in addresses):
-        raise refusal
-    return [str(address) for address in addresses]
+        found = _addresses(_SEMICOLON_OUTSIDE_QUOTES.sub(lambda part: part[1] or ",", usual).strip(", \n"))
+        # Each is stored as text and read again for every mail, and an encoded word may hide anything.
+        if found and all(not _UNFIT_FOR_A_HEADER.search(one) and _addresses(one) == [one] for one in found):
+            return found
+    except Exception:  # on malformed text the standard library's parser fails in ways that it does not list
+        pass
+    raise ValueError(f'"{text}" is not a mail address. Write ops@example.com or Name <ops@example.com>')
 
 
 def address_of(recipient: str) -> str:
@@ -40,7 +46,10 @@ def address_of(recipient: str) -> str:
 
 def _recipients(given: Any) -> list[str]:
     lines = given if isinstance(given, list) else [given]
-    return [recipient for line in lines for recipient in parse_recipients(str(line))]
+    found = list(islice((recipient for line in lines for recipient in parse_recipients(str(line))), _MOST + 1))
+    if len(found) > _MOST:
+        raise ValueError("a list may have 1,000 recipients at most. For more, use a bulk_mail step")
+    return found
 
 
 def _one_recipient(text: str) -> str:

@@ -7,7 +7,8 @@ _LONGEST = 100_000
 _DOUBLE, _SINGLE = '"\u201c\u201d\u201e\u2033', "'\u2018\u2019\u2032"
 _PROGRAM = re.compile(r"\s*do\s+(\w[\w.-]*)", re.IGNORECASE)
 _MODULE = re.compile(r"\s*\bin\s+[\w.\\/:-]+", re.IGNORECASE)
-_WITH = re.compile(r"\s+with\b", re.IGNORECASE)
+_WITH = re.compile(r"\s+with\b\s*", re.IGNORECASE)
+_COMMA = re.compile(r"\s*,\s*")
 _BARE = re.compile(r"[-+]?\d+(\.\d+)?(?!\w)|\.[tfyn]\.|\{\^[\d/.-]+\}|\$\{\w+:[^}]+\}", re.IGNORECASE)
 _LOGICAL = {".t.": "true", ".y.": "true", ".f.": "false", ".n.": "false"}
 _AFTER_ARGUMENT = r"(?=\s*(?:,|$|in\s))"
@@ -57,9 +58,9 @@ def parse_statement(given: str) -> RunStatement:
     place, arguments = (module or program).end(), []
     more = _WITH.match(text, place)
     while more:
-        argument, place = _argument(text, len(text) - len(text[more.end() :].lstrip()))
+        argument, place = _argument(text, more.end())
         arguments.append(argument)
-        more = re.compile(r"\s*,").match(text, place)
+        more = _COMMA.match(text, place)
     if not module and (module := _MODULE.match(text, place)):
         place = module.end()
     if rest := text[place:].lstrip():

@@ -191,7 +191,7 @@ def import_crontab(move: Move, file: str, text: str, *, system: bool) -> None:
     in_comment = False
     for number, written in enumerate(re.split(r"\r\n|\r|\n", text), 1):
         place, line = f"{file}:{number}", written.strip()
-        if len(line) > _LONGEST_LINE or "\0" in line:
+        if len(line) > _LONGEST_LINE or re.search("[\0\ud800-\udfff]", line):
             raise Refused(f"{place}: a crontab's line is text of {_LONGEST_LINE:,} characters at most.")
         if not line:
             comments = []
