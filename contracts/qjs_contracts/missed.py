@@ -17,6 +17,8 @@ class Occurrence:
     skipped: Cause | None = None
     through: datetime | None = None
     """Set where one record stands for every time from `due_at` until just before this."""
+    because: str | None = None
+    """Why it is skipped, where its cause does not say."""
 
 
 def occurrences(

@@ -1,6 +1,7 @@
 """Finding the jobs whose moment has come: by the clock, by their parents, or by their machine's start."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -9,10 +10,11 @@ from qjs_contracts.events import Event
 from qjs_contracts.missed import Occurrence, occurrences
 from qjs_contracts.statuses import Cause, HoldReason, Origin
 from qjs_dispatcher.enqueue import Firing
+from qjs_infra.backups import is_freshly_restored
 from qjs_infra.database import Record, describe, fetch
 from qjs_infra.logs import log
 from qjs_infra.reschedule import set_next_runs
-from qjs_infra.state import State, job_of
+from qjs_infra.state import SCHEDULER, State, job_of
 from qjs_infra.transitions import hold, log_event
 
 MOST_JOBS = 400
@@ -53,11 +55,20 @@ async def set_aside(db: AsyncConnection, job_id: int, error: Exception) -> None:
     await hold(db, job_id, HoldReason.ERROR, None, detail)
 
 
+def _after_a_restore(occurrence: Occurrence) -> Occurrence:
+    """The system that the backup came from may have run it."""
+    if occurrence.skipped == Cause.HELD:
+        return occurrence
+    return replace(occurrence, skipped=Cause.MISSED, because="it fell between a backup and the end of its restore")
+
+
 async def fire_scheduled(db: AsyncConnection, state: State, watched_since: datetime) -> list[Firing]:
     now = state.now
     firings: list[Firing] = []
     next_runs: list[dict[str, object]] = []
-    for row in await fetch(db, _DUE, now=now, most=MOST_JOBS):
+    due = await fetch(db, _DUE, now=now, most=MOST_JOBS)
+    restored = bool(due) and SCHEDULER in state.switches and await is_freshly_restored(db)
+    for row in due:
         next_run = None
         try:
             job = job_of(row.definition)
@@ -66,10 +77,11 @@ async def fire_scheduled(db: AsyncConnection, state: State, watched_since: datet
                 timetable,
                 row.next_run,
                 now,
-                policy=job.missed,
+                policy="skip" if restored else job.missed,
                 held_until=now if row.hold_reason else row.released_at,
                 watched_since=watched_since - _HANDOVER,
             )
+            passed = list(map(_after_a_restore, passed)) if restored else passed
             next_run = timetable.next_after(now)
             firings += (Firing(row.id, Origin.SCHEDULE, occurrence, job.missed == "all") for occurrence in passed)
         except Exception as error:
