@@ -1,6 +1,7 @@
 """Calls to the console's HTTP API."""
 
 import os
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,7 @@ def send(
     body: Any = None,
     content: Any = None,
     headers: dict[str, str] | None = None,
+    patience: float | None = None,
     **query: Any,
 ) -> httpx.Response:
     for part in path:
@@ -63,6 +65,7 @@ def send(
             json=body,
             content=content,
             headers=headers,
+            timeout=httpx.Timeout(patience or 900, connect=10),
             params={key: value for key, value in query.items() if value is not None},
         )
     except UnicodeEncodeError:
@@ -73,9 +76,24 @@ def send(
         ) from None
     if response.is_success:
         return response
+    raise _failure(response)
+
+
+def _failure(response: httpx.Response) -> Exception:
     is_ours = response.headers.get("content-type") == "application/json"
     detail = response.json().get("detail") if is_ours else f"the console answered {response.status_code}."
-    raise Refused(detail) if response.is_client_error else Unavailable(detail)
+    return Refused(detail) if response.is_client_error else Unavailable(detail)
+
+
+def stream(address: str) -> Iterator[bytes]:
+    try:
+        with _client().stream("GET", address) as response:
+            if not response.is_success:
+                response.read()
+                raise _failure(response)
+            yield from response.iter_bytes()
+    except httpx.TransportError as error:
+        raise Unavailable(f"the console does not answer, or broke off ({error}).") from None
 
 
 def download(path: Path, *address: str | int) -> None:

@@ -111,6 +111,8 @@ _ABOUT = {
     Event.CONFIGURATION_CHANGED: _audit("A definition other than a job's was changed."),
     Event.SECRET_CHANGED: _audit("A secret was set or deleted."),
     Event.USER_CHANGED: _audit("A user was added, changed or removed."),
+    Event.USER_SIGNED_IN: _audit("Someone signed in to the console."),
+    Event.BACKUP_TAKEN: _audit("A backup of the installation was taken."),
     Event.TOKEN_CHANGED: _audit("A token was issued or revoked."),
     Event.SUBSCRIBER_CHANGED: _audit("A subscriber was added or removed, or given a replay or a new password."),
 }

@@ -55,6 +55,8 @@ class Event(StrEnum):
     SCHEDULER_RESUMED = "SchedulerResumed"
     SCHEDULER_RESET = "SchedulerReset"
     SCHEDULER_RETURNED = "SchedulerReturned"
+    SCHEDULER_RESTORED = "SchedulerRestored"
+    BACKUP_TAKEN = "BackupTaken"
     SCHEDULER_SILENT = "SchedulerSilent"
     CLOCK_JUMPED = "ClockJumped"
     DELIVERY_FAILED = "DeliveryFailed"

@@ -9,7 +9,7 @@ from qjs_contracts.placeholders import fill
 from qjs_contracts.refusal import Refused, did_you_mean
 
 _WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
-_STAND_IN = re.compile("\ue000(\\d+)\ue001")
+_STAND_IN = re.compile("\ue000([0-9]{1,6})\ue001")
 
 
 def is_expression(name: str) -> bool:
@@ -26,9 +26,14 @@ def without_placeholders(text: str) -> tuple[str, Callable[[str, Callable[[str, 
         return f"\ue000{len(found) - 1}\ue001"
 
     def restore(result: str, value_of: Callable[[str, str], str]) -> str:
-        return _STAND_IN.sub(lambda stand_in: value_of(*found[int(stand_in[1])]), result)
+        def value(stand_in: re.Match[str]) -> str:
+            kind, name = found[int(stand_in[1])] if int(stand_in[1]) < len(found) else ("", stand_in[0])
+            return value_of(kind, name) if kind else name
 
-    return fill(text, mark), restore
+        return _STAND_IN.sub(value, result)
+
+    # What merely looks like a mark is set aside too, and comes back as it was.
+    return fill(_STAND_IN.sub(lambda alike: mark("", alike[0]), text), mark), restore
 
 
 @dataclass(frozen=True, slots=True)

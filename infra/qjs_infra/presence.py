@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 
@@ -42,7 +43,14 @@ async def arrive(db: AsyncConnection, presence: Presence) -> int:
 async def renew(db: AsyncConnection, identity: int) -> bool:
     """False once the process has been given up for dead."""
     return bool(
-        await execute(db, "UPDATE process SET renewed_at = qjs_now() WHERE id = :id AND ended_at IS NULL", id=identity)
+        await execute(
+            db,
+            """UPDATE process
+               SET renewed_at = qjs_now(), clock_ahead = CAST(:clock AS float8) - extract(epoch FROM clock_timestamp())
+               WHERE id = :id AND ended_at IS NULL""",
+            id=identity,
+            clock=time.time(),
+        )
     )
 
 

@@ -27,6 +27,9 @@ def _versions() -> list[str]:
     return sorted(file.name[:4] for file in (_PACKAGE / "migrations" / "versions").iterdir() if file.name[:4].isdigit())
 
 
+formats = _versions
+
+
 def alembic_config(connection: Connection) -> "Config":
     from alembic.config import Config
 
@@ -66,6 +69,7 @@ async def ensure_schema(engine: AsyncEngine) -> bool:
     routines = _routines()
     stamp = f"{version('qjs')} {hashlib.sha256(routines.encode()).hexdigest()}"
     async with engine.begin() as db:
+        await execute(db, "SET LOCAL idle_in_transaction_session_timeout = '2min'")  # Alembic is slow to load
         await execute(db, "SELECT pg_advisory_xact_lock(7171000)")
         if await _is_current(db, stamp):
             return False

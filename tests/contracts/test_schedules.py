@@ -40,7 +40,9 @@ def test_a_time_that_the_clocks_skip_runs_once_just_after_the_gap(schedule):
     assert times(schedule, "2027-03-13T12:00", 2) == ["2027-03-14 03:00-04:00", "2027-03-15 02:30-04:00"]
 
 
-@pytest.mark.parametrize("schedule", [{"daily": ["02:00", "02:30", "03:00"]}, {"cron": "0,30 2 * * *"}])
+@pytest.mark.parametrize(
+    "schedule", [{"daily": ["02:00", "02:30", "03:00"]}, {"cron": "0,30 2 * * *"}, {"daily": "02:00"}]
+)
 def test_times_that_meet_at_the_end_of_the_gap_run_once(schedule):
     assert times(schedule, "2027-03-13T12:00", 2) == ["2027-03-14 03:00-04:00", "2027-03-15 02:00-04:00"]
 

@@ -77,6 +77,7 @@ class Office:
         self.mail, self.webhooks = MailRoom(*notifier), Webhooks(*notifier)
         self.vigil = Vigil(lambda: self._elapsed)
         self.app = build_app(self.console_engine, self.vault)
+        self.app.state.database = Database(url, "backup")
         self.http = httpx.AsyncClient(transport=httpx.ASGITransport(self.app), base_url="http://console/api/v1")
 
     async def open(self):

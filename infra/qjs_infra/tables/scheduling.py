@@ -73,6 +73,7 @@ process = Table(
     required("started_at", Time),
     required("renewed_at", Time),
     Column("ended_at", Time),
+    Column("clock_ahead", Double),  # seconds by which its own clock led the database's at its last renewal
     partial_index("process_alive", "service", where="ended_at IS NULL"),
 )
 

@@ -36,6 +36,7 @@ async def serve(environment: Environment, host: str, port: int) -> None:
             await admit_owner(db, environment.token.get_secret_value())
     service.keep_lease()
     app = build_app(engine, service.vault)
+    app.state.database = Database(environment.database_url.get_secret_value(), "backup")
     app.state.broker_url = environment.broker_url.get_secret_value()
     app.state.broker_api_url = environment.broker_api_url and environment.broker_api_url.get_secret_value()
     server = _Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=5))

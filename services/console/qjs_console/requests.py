@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from qjs_console.floods import check_backlog
 from qjs_console.jobs import FoundJob
 from qjs_console.people import Caller
 from qjs_console.runs import find_run
@@ -123,6 +124,7 @@ async def request_run(
             f"To go on with the rest:              qjs run {name} --resume",
             f"To take every account through again: qjs run {name} --anew",
         )
+    await check_backlog(db, caller, job)
     (run_id,) = await add_requests(db, job.id, caller.name, [stored], once)
     messages = ["A run of only some steps lets no dependant go."] if "steps" in stored else []
     if job.hold:

@@ -58,6 +58,7 @@ class Firing:
 
 def _why_skipped(occurrence: Occurrence, zone: ZoneInfo) -> str:
     why = "the job was on hold" if occurrence.skipped == Cause.HELD else "the scheduler was not running at that time"
+    why = occurrence.because or why
     if occurrence.through:
         return f"{why}; this stands for every time from then until just before {spoken(occurrence.through, zone)}"
     return why

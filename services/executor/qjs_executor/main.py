@@ -10,11 +10,13 @@ from qjs_executor.executor import Executor
 from qjs_executor.guard import GRACE_SECONDS
 from qjs_executor.process_tree import adopt_orphans
 from qjs_executor.store import Store
+from qjs_executor.survey import Surveyor
 from qjs_executor.tools import installed_tools
 from qjs_executor.transfers.watching import IDLE_SECONDS, Watcher
 from qjs_infra.database import BY_INDEX, DATABASE_ERRORS, Database
 from qjs_infra.service import Service
 from qjs_infra.settings import Environment
+from qjs_infra.surveys import next_survey
 
 _BACKLOG_PAUSE_SECONDS = 0.05
 
@@ -35,6 +37,14 @@ async def serve(environment: Environment, machine: str, slots: int) -> None:
     renewing = service.loop("lease", renew, every=service.renew_every)
     executor.wake_exchange = service.loop("exchange", executor.exchange, every=service.renew_every).wake
     service.loop("watch", Watcher(store.engine_for_steps, machine).look_around, every=IDLE_SECONDS, vital=False)
+
+    surveyor = Surveyor(lambda findings: next_survey(store.engine_for_steps, store.identity, findings))
+    surveying = service.loop("survey", surveyor.answer, every=5, vital=False)
+
+    async def on_errand() -> None:
+        surveying.wake()
+
+    service.broker.wake_on(routing_key(Event.ERRAND_ASKED, None), on_errand)
 
     async def on_due() -> None:
         executor.look_for_work()

@@ -19,7 +19,7 @@ async def serve(environment: Environment) -> None:
     service = Service("notifier", environment, engine := database.engine())
     await service.reach_database()
     mail, webhooks = MailRoom(database, engine, service.vault), Webhooks(database, engine, service.vault)
-    errands = ErrandRunner(database, engine, {"test_mail": mail.test_mail})
+    errands = ErrandRunner(database, engine, {"test_mail": mail.test_mail, "check_mail": mail.check_mail})
 
     async def notice_step() -> float | None:
         handled = await notice(engine, service.vault)

@@ -64,6 +64,13 @@ async def _turn(request: Request) -> AsyncIterator[AsyncConnection]:
         yield db
 
 
+async def _turn_in_line(
+    request: Request, caller: Annotated[Caller, Depends(_caller)]
+) -> AsyncIterator[AsyncConnection]:
+    async with request.app.state.lines.of(caller), turn(request.app.state.engine) as db:
+        yield db
+
+
 async def _editing(request: Request) -> AsyncIterator[AsyncConnection]:
     async with editing(request.app.state.engine) as db:
         yield db
@@ -88,6 +95,7 @@ Admin = Annotated[Caller, Depends(_at_least(Role.ADMIN))]
 # With the function's scope, the commit comes before the answer.
 Db = Annotated[AsyncConnection, Depends(_transaction, scope="function")]
 Turn = Annotated[AsyncConnection, Depends(_turn, scope="function")]
+TurnInLine = Annotated[AsyncConnection, Depends(_turn_in_line, scope="function")]
 Editing = Annotated[AsyncConnection, Depends(_editing, scope="function")]
 Engine = Annotated[AsyncEngine, Depends(_engine)]
 Secrets = Annotated[Vault, Depends(_vault)]

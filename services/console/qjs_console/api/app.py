@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from qjs_console.api import (
     accounts,
+    backups,
     checks,
     control,
     definitions,
@@ -26,6 +27,7 @@ from qjs_console.api import (
 )
 from qjs_console.api.gate import Gate
 from qjs_console.errands import Unanswered
+from qjs_console.floods import Lines, TooMany
 from qjs_console.pages.site import add_pages, trouble_page
 from qjs_contracts.refusal import Conflict, Forbidden, Placed, Refused, Unknown
 from qjs_infra.database import DATABASE_ERRORS, describe
@@ -47,6 +49,7 @@ _SUBJECTS = [
     people,
     sessions,
     subscribers,
+    backups,
 ]
 _STATUSES = {Unknown: 404, Forbidden: 403, Conflict: 409}
 
@@ -62,6 +65,8 @@ def _answer(request: Request, status: int, detail: str, problems: list[Placed] |
 
 async def _refused(request: Request, error: Exception) -> Response:
     assert isinstance(error, Refused)
+    if isinstance(error, TooMany):
+        return JSONResponse({"detail": str(error)}, 429, {"Retry-After": "5"})
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 422)
     return _answer(request, status, str(error), [one for one in error.problems if isinstance(one, Placed)])
 
@@ -96,7 +101,7 @@ def build_app(engine: AsyncEngine, vault: Vault) -> FastAPI:
     app = FastAPI(
         title="QJS", version=version("qjs"), openapi_url=f"{PREFIX}/openapi.json", docs_url=None, redoc_url=None
     )
-    app.state.engine, app.state.vault = engine, vault
+    app.state.engine, app.state.vault, app.state.lines = engine, vault, Lines()
     for routes in _SUBJECTS:
         app.include_router(routes.router, prefix=PREFIX)
     app.include_router(downloads.router)

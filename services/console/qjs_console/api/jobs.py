@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Header, Query, Response
 from fastapi import Request as WebRequest
 
-from qjs_console.api.access import Anyone, Db, Editing, Operator, Secrets, Turn, Viewer
+from qjs_console.api.access import Anyone, Db, Editing, Operator, Secrets, Turn, TurnInLine, Viewer
 from qjs_console.attention import Attention, attention
 from qjs_console.definitions.job_edits import JobEdit, Outlook, edit_jobs, outlook
 from qjs_console.job_lists import JobQuery, count_jobs, jobs_as_json
@@ -90,7 +90,7 @@ async def current(caller: Anyone, db: Db, name: str, waiting: bool = False) -> R
 @router.post("/jobs/{name}/runs", status_code=201)
 async def request(
     caller: Anyone,
-    db: Turn,
+    db: TurnInLine,
     name: str,
     asked: Request | None = None,
     idempotency_key: Annotated[str | None, Header(max_length=200)] = None,

@@ -6,6 +6,7 @@ from uuid import UUID
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY
 
+from qjs_infra.backups import is_freshly_restored
 from qjs_infra.database import execute, fetch_column
 from qjs_infra.state import read_state
 from qjs_qfilestep.catalog import Locator
@@ -56,7 +57,10 @@ WHERE NOT EXISTS (SELECT FROM batch WHERE trigger = :trigger AND status IN ('ope
 async def begin_field_batches(desk: Desk) -> int | None:
     """Returns how many were begun, or None if the firm has nothing that could queue a change."""
     async with desk.engine.connect() as db:
-        accounts = (await read_state(db)).configuration.accounts
+        state = await read_state(db)
+        if state.switches and await is_freshly_restored(db):
+            return None  # the restored rules may be out of date
+        accounts = state.configuration.accounts
         wanted = await fetch_column(
             db, "SELECT DISTINCT trigger FROM rule WHERE active AND trigger NOT LIKE 'SYSTEM.%'"
         )
