@@ -112,7 +112,8 @@ _ABOUT = {
     Event.SECRET_CHANGED: _audit("A secret was set or deleted."),
     Event.USER_CHANGED: _audit("A user was added, changed or removed."),
     Event.USER_SIGNED_IN: _audit("Someone signed in to the console."),
-    Event.BACKUP_TAKEN: _audit("A backup of the installation was taken."),
+    Event.BACKUP_TAKEN: About("A backup of the installation was taken.", "by"),
+    Event.SCHEDULER_RESTORED: About("The installation was restored from a backup, and is paused."),
     Event.TOKEN_CHANGED: _audit("A token was issued or revoked."),
     Event.SUBSCRIBER_CHANGED: _audit("A subscriber was added or removed, or given a replay or a new password."),
 }

@@ -22,12 +22,9 @@ def _routines() -> str:
     return "\n".join(file.read_text() for file in sorted((_PACKAGE / "routines").iterdir(), key=lambda file: file.name))
 
 
-def _versions() -> list[str]:
+def formats() -> list[str]:
     """Each migration's file begins with its number, which is its revision."""
     return sorted(file.name[:4] for file in (_PACKAGE / "migrations" / "versions").iterdir() if file.name[:4].isdigit())
-
-
-formats = _versions
 
 
 def alembic_config(connection: Connection) -> "Config":
@@ -55,13 +52,13 @@ async def _is_current(db: AsyncConnection, stamp: str) -> bool:
         return False
     # Asked first and alone, since in a newer format any other table may have changed.
     tables = await fetch_value(db, "SELECT version_num FROM qjs_version")
-    if tables and tables not in _versions():
+    if tables and tables not in formats():
         raise Refused(f"the database was written by a newer qjs (format {tables}). Upgrade this one.")
     # A release may change the routines alone, and a machine that was left behind must not put the old ones back.
     stored = await fetch_value(db, "SELECT routines FROM scheduler") or ""
     if _release(stored) > _release(stamp):
         raise Refused(f"the database was written by a newer qjs ({stored.split()[0]}). Upgrade this one.")
-    return (tables, stored) == (_versions()[-1], stamp)
+    return (tables, stored) == (formats()[-1], stamp)
 
 
 async def ensure_schema(engine: AsyncEngine) -> bool:
