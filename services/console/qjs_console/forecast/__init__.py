@@ -1,0 +1,1 @@
+"""The night to come, played through in memory by the dispatcher's rules."""
