@@ -9,6 +9,7 @@ from qjs_contracts.configuration import ServiceName
 from qjs_contracts.events import Event
 from qjs_contracts.refusal import Unknown
 from qjs_contracts.statuses import Switched
+from qjs_infra.conditions import Condition, Conditions, Kind
 from qjs_infra.database import execute, fetch, fetch_column
 from qjs_infra.state import SCHEDULER, read_machines, read_state
 from qjs_infra.transitions import EVERYTHING, log_event, recall, wake
@@ -21,16 +22,6 @@ _EXECUTORS = """
 SELECT name, machine, array_agg(id) AS identities FROM process
 WHERE service = 'executor' AND (ended_at IS NULL OR lower(name) IN (SELECT name FROM switch))
 GROUP BY name, machine ORDER BY name
-"""
-
-_PROCESSES = """
-SELECT service AS name, host, pid, metrics_url, started_at, renewed_at, machine, slots,
-       CASE WHEN service = 'executor' THEN process.name END AS executor,
-       (SELECT count(*) FROM run
-        WHERE executor_id = process.id AND status IN ('SPAWNED', 'STARTED', 'RUNNING')) AS running,
-       CASE WHEN renewed_at < qjs_now() - lease / 3 THEN 'overdue' ELSE coalesce(switch.state, 'active') END AS state
-FROM process LEFT JOIN switch ON switch.name = lower(process.name)
-WHERE ended_at IS NULL ORDER BY service, process.name, id
 """
 
 
@@ -65,7 +56,7 @@ async def set_paused(db: AsyncConnection, actor: str, paused: bool) -> str:
 async def set_disabled(db: AsyncConnection, actor: str, service: ServiceName, disabled: bool) -> str:
     detail = f"{service} is {'disabled' if disabled else 'enabled'}"
     if await _switch(db, actor, service, Switched.DISABLED if disabled else None):
-        await log_event(db, Event.SERVICE_SWITCHED, actor=actor, detail=detail)
+        await log_event(db, Event.SERVICE_SWITCHED, actor=actor, service=service, detail=detail)
         if service == "dispatcher":
             await recall(db, await fetch_column(db, _DUE))
             await wake(db, EVERYTHING)
@@ -113,14 +104,31 @@ async def reset(db: AsyncConnection, actor: str) -> list[str]:
 
 async def read_status(db: AsyncConnection) -> StatusView:
     state = await read_state(db)
+    conditions, processes = await Conditions.read(db, state), []
+    for row in conditions.processes:
+        word, detail = conditions.of_process(row)
+        names = {"name": row.service, "executor": row.name if row.service == "executor" else None}
+        processes.append(ProcessView.model_validate(row._asdict() | names | {"state": word, "detail": detail}))
     switches = await fetch(db, 'SELECT name, state, actor AS "by", since FROM switch ORDER BY name')
     return StatusView(
         now=state.now,
         zone=state.configuration.settings.zone,
         paused=SCHEDULER in state.switches,
         switches=[Switch.model_validate(row) for row in switches],
-        processes=[ProcessView.model_validate(row) for row in await fetch(db, _PROCESSES)],
+        processes=processes,
     )
+
+
+async def list_conditions(db: AsyncConnection) -> list[Condition]:
+    conditions = await Conditions.read(db, await read_state(db))
+    return [*conditions.machines(), *conditions.services()]
+
+
+def find_condition(conditions: list[Condition], kind: Kind, name: str) -> Condition:
+    for one in conditions:
+        if one.kind == kind and one.name.lower() == name.lower():
+            return one
+    raise Unknown("machine, executor or service", name, (one.name for one in conditions if one.name != name))
 
 
 async def list_machines(db: AsyncConnection) -> list[MachineView]:

@@ -5,10 +5,12 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body
 
 from qjs_console import control
-from qjs_console.api.access import Admin, Db, Operator, Turn, Viewer
+from qjs_console.api.access import Admin, Db, Limit, Operator, Turn, Viewer
+from qjs_console.log_books import LogLine, read_log
 from qjs_console.views import Done, MachineView, StatusView
 from qjs_contracts.configuration import ServiceName
 from qjs_contracts.statuses import Switched
+from qjs_infra.conditions import Condition, Kind
 
 router = APIRouter(tags=["control"])
 _EXECUTOR_STATES = {"pause": Switched.PAUSED, "end": Switched.ENDED, "kill": Switched.KILLED, "resume": None}
@@ -22,6 +24,18 @@ async def status(caller: Viewer, db: Db) -> StatusView:
 @router.get("/machines")
 async def machines(caller: Viewer, db: Db) -> list[MachineView]:
     return await control.list_machines(db)
+
+
+@router.get("/conditions")
+async def conditions(caller: Viewer, db: Db) -> list[Condition]:
+    """How each machine, executor and service stands."""
+    return await control.list_conditions(db)
+
+
+@router.get("/conditions/{kind}/log")
+async def log(caller: Viewer, db: Db, kind: Kind, name: str, limit: Limit = 50) -> list[LogLine]:
+    """Its events, and its own warnings and errors. Newest first."""
+    return await read_log(db, control.find_condition(await control.list_conditions(db), kind, name), limit)
 
 
 @router.post("/scheduler/reset")
