@@ -14,7 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from qjs_console.forecast.present import read_present
 from qjs_console.forecast.views import Forecast, JobForecast, Outlook
-from qjs_infra.database import DATABASE_ERRORS, describe, fetch_one, fetch_value
+from qjs_infra.database import describe, fetch_one, fetch_value
 from qjs_infra.logs import log
 
 MORNING = 8
@@ -145,7 +145,7 @@ class Keeper:
                     present = await read_present(db, hour)
                 answer = from_json(await _play(present))
                 kept.outlook, kept.rows, kept.trouble = Outlook.model_validate(answer["outlook"]), answer["rows"], None
-            except DATABASE_ERRORS as error:
+            except Exception as error:
                 kept.trouble = describe(error)
                 log.error("the forecast could not be worked out", error=kept.trouble)
             finally:
