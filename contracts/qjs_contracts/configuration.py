@@ -1,7 +1,7 @@
 """Everything that is defined apart from jobs, and the file that holds both."""
 
 from datetime import timedelta
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
@@ -28,6 +28,8 @@ from qjs_contracts.timetable import Series, Timetable
 from qjs_contracts.webhooks import Webhook
 
 ServiceName = Literal["dispatcher", "notifier", "mail"]
+"""Those whose work can be made to wait."""
+AnyService = Literal[ServiceName, "qfilestep", "console"]
 _WEEKDAYS_ONLY = Calendar()
 
 
@@ -67,19 +69,21 @@ class Machine(Strict):
 
     cap: int | None = Field(None, ge=1, le=100_000, description="The most runs at once, over all its executors.")
     quiet_hours: QuietHours = Field([], description="Weekly periods in which no run starts on it.")
+    alerts: Alerts = Field(Alerts(), description="Who is told when it fails, in place of those in the settings.")
 
 
 class Service(Strict):
-    """Limits for the dispatcher, the notifier, or mail alone."""
+    """Settings of the dispatcher, the notifier, mail alone, qfilestep or the console."""
 
     quiet_hours: QuietHours = Field([], description="Weekly periods in which its work waits.")
+    alerts: Alerts = Field(Alerts(), description="Who is told when it fails, in place of those in the settings.")
 
 
 class Configuration(Strict):
     settings: Settings = Settings()
     calendars: dict[Name, Calendar] = {}
     machines: dict[MachineName, Machine] = {}
-    services: dict[ServiceName, Service] = {}
+    services: dict[AnyService, Service] = {}
     connections: dict[Name, Connection] = {}
     folders: dict[Name, NamedFolder] = {}
     formats: dict[Name, Format] = {}
@@ -103,8 +107,12 @@ class Configuration(Strict):
     def zone_of(self, job: Job) -> ZoneInfo:
         return ZoneInfo(job.zone or next((one.zone for one in job.schedule if one.zone), self.settings.zone))
 
-    def quiet_hours(self, service: ServiceName) -> list[str]:
+    def quiet_hours(self, service: AnyService) -> list[str]:
         return self.services[service].quiet_hours if service in self.services else []
+
+    def alerts_of(self, *, machine: str | None = None, service: str | None = None) -> Alerts:
+        own = self.machine(machine) if machine else next((v for k, v in self.services.items() if k == service), None)
+        return own.alerts if own and (own.alerts.lan or own.alerts.mail) else self.settings.alerts
 
     def lacks(self, section: str, name: str | None) -> str | None:
         """Why a step cannot use this entry. A name that is only worked out at run time passes."""
@@ -149,6 +157,15 @@ class Configuration(Strict):
         if job.watch:
             occasions.append(f"on a new file like {job.watch.files}")
         return "; and ".join(occasions) or usual
+
+    @model_validator(mode="after")
+    def _only_some_services_rest(self) -> Self:
+        for name, service in self.services.items():
+            if service.quiet_hours and name not in get_args(ServiceName):
+                raise problem_at(
+                    "services", f"{name} has no quiet hours. Give them to jobs, machines or the dispatcher"
+                )
+        return self
 
     @model_validator(mode="after")
     def _names_in_lower_case(self) -> Self:

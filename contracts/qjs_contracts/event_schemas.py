@@ -100,6 +100,8 @@ _ABOUT = {
     Event.MACHINE_SILENT: About("A machine's last executor has stopped answering.", "machine"),
     Event.EXECUTOR_SWITCHED: About("An executor was paused, ended, killed or resumed.", "machine by detail"),
     Event.SERVICE_SWITCHED: _audit("A service was disabled or enabled."),
+    Event.SERVICE_FAILED: About("A service or an executor is in trouble, or has stopped answering.", "", "machine detail"),
+    Event.SERVICE_RECOVERED: About("It works again.", "", "machine detail"),
     Event.SCHEDULER_PAUSED: About("The scheduler was paused.", "by"),
     Event.SCHEDULER_RESUMED: About("The scheduler's pause has ended.", "by"),
     Event.SCHEDULER_RESET: About("The scheduler was reset.", "by"),

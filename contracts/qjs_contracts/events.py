@@ -51,6 +51,8 @@ class Event(StrEnum):
     MACHINE_SILENT = "MachineSilent"
     EXECUTOR_SWITCHED = "ExecutorSwitched"
     SERVICE_SWITCHED = "ServiceSwitched"
+    SERVICE_FAILED = "ServiceFailed"
+    SERVICE_RECOVERED = "ServiceRecovered"
     SCHEDULER_PAUSED = "SchedulerPaused"
     SCHEDULER_RESUMED = "SchedulerResumed"
     SCHEDULER_RESET = "SchedulerReset"

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
-from functools import cache
+from datetime import date, datetime, time, timedelta
+from functools import cache, lru_cache
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
@@ -47,8 +47,19 @@ def _checked(text: str) -> str:
 QuietHours = Many[Annotated[str, AfterValidator(_checked)]]
 
 
+def seconds_of_week(period: str) -> list[tuple[int, int]]:
+    """Each start and end of a period, from Monday at midnight. Sunday's may end after the week does."""
+    window, day = _window(period), 24 * 3600
+    start, end = (one.hour * 3600 + one.minute * 60 + one.second for one in (window.start, window.end))
+    return [(number * day + start, (number + (end <= start)) * day + end) for number in sorted(window.days)]
+
+
 def _periods(hours: list[str], around: datetime, zone: ZoneInfo) -> list[tuple[datetime, datetime]]:
-    today = around.astimezone(zone).date()
+    return _week_from(tuple(hours), around.astimezone(zone).date(), zone)
+
+
+@lru_cache(maxsize=1024)
+def _week_from(hours: tuple[str, ...], today: date, zone: ZoneInfo) -> list[tuple[datetime, datetime]]:
     return sorted(
         (
             first_pass(datetime.combine(day, window.start), zone),

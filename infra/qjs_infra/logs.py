@@ -12,6 +12,8 @@ from typing import Any
 import structlog
 from pydantic_core import to_json
 
+from qjs_infra.complaints import overhear
+
 log: structlog.stdlib.BoundLogger = structlog.get_logger()
 
 _GATHER_SECONDS = 0.1
@@ -61,6 +63,7 @@ def configure_logs(service: str, level: str = "info") -> None:
         structlog.contextvars.merge_contextvars,
         after_the_trail,
         structlog.processors.add_log_level,
+        overhear,
         structlog.processors.TimeStamper("iso"),
         structlog.processors.format_exc_info,
     ]

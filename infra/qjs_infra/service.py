@@ -12,6 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from qjs_infra import presence
 from qjs_infra.broker import Broker
+from qjs_infra.complaints import keep_written
 from qjs_infra.database import DATABASE_ERRORS, describe
 from qjs_infra.logs import configure_logs, log
 from qjs_infra.loops import Loop, Step
@@ -86,6 +87,7 @@ class Service:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self.stopping.set)
         loops = [asyncio.create_task(loop.run()) for loop in self._loops]
+        self.beside(keep_written(self.engine, self.vault, self.presence.metrics_url, self._troubles))
         if self._on_broker:
             self.beside(self.broker.connect(self._wake_all))
         self._started = True

@@ -6,7 +6,7 @@ ROLES = ["user", "viewer", "operator", "admin"]
 LEAST_ROLE = {
     "user": r"GET (jobs|jobs/\{name}/(why|next|current-run)|runs.*|inbox|uploads/.*)"
     r"|POST (inbox/.*|formats/.*|jobs/\{name}/runs|sign-in-links)|DELETE session",
-    "viewer": "GET (events|deliveries|status|machines|rules|batches.*|ledger|triggers|document.*|checks|filed.*)",
+    "viewer": "GET (events|deliveries|status|machines|conditions.*|forecast|rules|batches.*|ledger|triggers|document.*|checks|filed.*)",
     "operator": r"(GET|PUT) definitions/\{kind}/\{name}|"
     r"GET (definitions|jobs/\{name}/revisions)|POST (.*/(hold|release|loads|terminate|\{action})|eval|previews)"
     "|POST (deliveries/resend|batches/.*|.*/qa)",

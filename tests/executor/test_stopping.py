@@ -137,7 +137,7 @@ def test_a_killed_executor_stays_idle_through_a_restart_until_it_is_resumed(firm
     os.kill(first.pid, signal.SIGKILL)
     second = firm.serve("executor", "--machine", "killed")
     listed = next(one for one in firm.get("status")["processes"] if one["pid"] == second.pid)
-    assert (listed["executor"], listed["state"]) == ("KILLED/1", "killed")
+    assert (listed["executor"], listed["switched"]) == ("KILLED/1", "killed")
     firm.apply({"patient": {"machine": "KILLED"}})
     waiting = firm.request("patient")
     until(lambda: firm.get(f"runs/{waiting}")["wait_reason"] == "machine")

@@ -4,7 +4,7 @@ from tests.support.browser import chromium, signed_in
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(firm):
     """For one file at a time: while it is open, no asynchronous test can run."""
     with chromium() as browser:
         yield browser

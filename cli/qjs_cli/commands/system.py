@@ -185,12 +185,13 @@ def status(as_json: Json = False) -> None:
             found["processes"],
             {
                 "PROCESS": lambda one: f"{one['name']} {one.get('executor') or ''}",
-                "STATE": "state",
+                "STATE": lambda one: one["state"].title(),
                 "PID": "pid",
                 "SLOTS": lambda one: one.get("slots") and f"{one['running']} of {one['slots']} busy",
                 "METRICS": "metrics_url",
             },
         )
+        tell(*(f"{one['name']}: {one['detail']}" for one in found["processes"] if one["state"] in ("error", "overdue")))
         for switch in found["switches"]:
             print(f"{switch['name']} is {switch['state']}, by {switch['by']}, since {local_time(switch['since'])}.")
     if trouble:

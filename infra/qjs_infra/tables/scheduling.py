@@ -74,6 +74,7 @@ process = Table(
     required("renewed_at", Time),
     Column("ended_at", Time),
     Column("clock_ahead", Double),  # seconds by which its own clock led the database's at its last renewal
+    Column("troubles", Text),  # what its /health complains of
     partial_index("process_alive", "service", where="ended_at IS NULL"),
 )
 

@@ -202,6 +202,8 @@ class ProcessView(View):
     slots: int | None
     running: int
     state: str
+    detail: str
+    switched: str | None
 
 
 class StatusView(View):

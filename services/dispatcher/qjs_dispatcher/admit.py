@@ -6,8 +6,9 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from qjs_contracts.admission import IN_LINE, PATIENCE, Admit, Candidate, Skip, Wait, World, decide, job_lock
+from qjs_contracts.admission import PATIENCE, Admit, Candidate, Skip, Wait, World, decide
 from qjs_contracts.statuses import Cause, WaitReason
+from qjs_contracts.waiting_line import lines_left
 from qjs_dispatcher.fire import set_aside
 from qjs_infra.database import Record, as_json, execute, fetch, fetch_column
 from qjs_infra.parents import unmet_parents
@@ -146,10 +147,8 @@ async def admit(db: AsyncConnection, state: State, freed: Collection[str]) -> in
             waiting.append(_waiting(row, run, verdict))
             if verdict.detail != row.detail:
                 news.append(row.id)
-            if row.wait_reason in IN_LINE and verdict.reason not in IN_LINE:
-                moved_up.add(job_lock(row.job_id))
-        if row.wait_reason == WaitReason.LOCK and getattr(verdict, "key", None) != row.wait_key:
-            moved_up.update(set(row.wants) - {getattr(verdict, "key", None)})
+        if row.wait_reason:
+            moved_up |= lines_left(row.job_id, row.wait_reason, row.wait_key, row.wants, verdict)
 
     if admitted:
         await execute(db, _ADMIT, runs=as_json(admitted))

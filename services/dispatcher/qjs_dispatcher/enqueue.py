@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_contracts.missed import Occurrence
-from qjs_contracts.statuses import Cause, Origin, WaitReason
+from qjs_contracts.statuses import Cause, Origin
+from qjs_contracts.waiting_line import cause_when_replaced, is_replaced
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import Record, as_json, execute, fetch
 from qjs_infra.transitions import skip
@@ -41,12 +42,6 @@ WHERE parent_id = ANY (:jobs) AND fresh
   AND EXISTS (SELECT FROM dependency other WHERE other.child_id = dependency.child_id AND NOT other.fresh)
 """
 
-_CAUSE_WHEN_REPLACED = {
-    WaitReason.PARENT: Cause.DEPENDENCY,
-    WaitReason.OVERLAP: Cause.OVERLAP,
-    WaitReason.LOCK: Cause.OVERLAP,
-}
-
 
 @dataclass(frozen=True, slots=True)
 class Firing:
@@ -71,7 +66,7 @@ async def enqueue(db: AsyncConnection, now: datetime, firings: Sequence[Firing],
     keeps_backlog = {firing.job_id: firing.keeps_backlog for firing in firings if not firing.occurrence.skipped}
     replaced: dict[int, list[Record]] = defaultdict(list)
     for waiting in await fetch(db, _WAITING, jobs=list(keeps_backlog)):
-        if not keeps_backlog[waiting.job_id] or waiting.wait_reason == WaitReason.PARENT:
+        if is_replaced(waiting.wait_reason, keeps_backlog[waiting.job_id]):
             replaced[waiting.job_id].append(waiting)
 
     runs = []
@@ -95,6 +90,6 @@ async def enqueue(db: AsyncConnection, now: datetime, firings: Sequence[Firing],
             skips[occurrence.skipped, _why_skipped(occurrence, zone)].append(run_id)
         else:
             for earlier in replaced.pop(firing.job_id, []):
-                skips[_CAUSE_WHEN_REPLACED.get(earlier.wait_reason, Cause.MISSED), None].append(earlier.id)
+                skips[cause_when_replaced(earlier.wait_reason), None].append(earlier.id)
     for (cause, because), run_ids in skips.items():
         await skip(db, run_ids, cause, because)

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_contracts.events import Event
 from qjs_contracts.missed import Occurrence, occurrences
 from qjs_contracts.statuses import Cause, HoldReason, Origin
+from qjs_contracts.waiting_line import HANDOVER
 from qjs_dispatcher.enqueue import Firing
 from qjs_infra.backups import is_freshly_restored
 from qjs_infra.database import Record, describe, fetch
@@ -19,7 +20,6 @@ from qjs_infra.transitions import hold, log_event
 
 MOST_JOBS = 400
 _MOST_FIRINGS = 5000
-_HANDOVER = timedelta(seconds=1)  # a time just before this dispatcher's first tick may simply have been its turn
 
 _DUE = """
 SELECT job.id, job.next_run, job.hold_reason, job.released_at,
@@ -79,7 +79,7 @@ async def fire_scheduled(db: AsyncConnection, state: State, watched_since: datet
                 now,
                 policy="skip" if restored else job.missed,
                 held_until=now if row.hold_reason else row.released_at,
-                watched_since=watched_since - _HANDOVER,
+                watched_since=watched_since - HANDOVER,
             )
             passed = list(map(_after_a_restore, passed)) if restored else passed
             next_run = timetable.next_after(now)

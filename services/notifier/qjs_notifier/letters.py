@@ -147,7 +147,13 @@ class Writer:
     async def _about_the_installation(self, event: Record) -> Letter | None:
         detail = event.data.get("detail", "")
         body = f"{detail[:1].upper()}{detail[1:]}.\n"
+        service = "dispatcher" if event.type == Event.SCHEDULER_SILENT else event.data.get("service")
         match event.type:
+            case Event.SERVICE_FAILED:
+                subject = f"{service or event.machine} is not working"
+                body += f"\nIts log: qjs health {service or event.machine}\n"
+            case Event.SERVICE_RECOVERED:
+                subject = f"{service or event.machine} works again"
             case Event.MACHINE_ONLINE:
                 if not await is_over(self._db, f"silent:{event.machine}"):
                     return None
@@ -177,4 +183,8 @@ class Writer:
                 return Letter("alert", "Something could not be delivered", f"{body}\nSee: qjs deliveries\n", admins)
             case _:
                 return None
-        return await self._alert(subject, body, [], [])
+        told = self._configuration.alerts_of(machine=None if event.job else event.machine, service=service)
+        if service == "mail" and not told.lan:  # mail cannot be relied on to bring this
+            admins = await fetch_column(self._db, "SELECT name FROM person WHERE role = 'admin'")
+            return Letter("alert", subject, body, admins, told.mail)
+        return await self._alert(subject, body, told.lan, told.mail)

@@ -10,6 +10,7 @@ from qjs_infra.settings import Environment
 from qjs_notifier.channels.webhooks import Webhooks
 from qjs_notifier.mail import MailRoom
 from qjs_notifier.notice import MOST_EVENTS, notice, watch_dispatchers
+from qjs_notifier.service_watch import ServiceWatch
 
 _PAUSE_SECONDS = 0.1
 
@@ -34,6 +35,7 @@ async def serve(environment: Environment) -> None:
         service.loop("errands", errands.look, every=5, rest=0.25),
     ]
     service.loop("watch dispatchers", partial(watch_dispatchers, engine), every=30)
+    service.loop("watch services", ServiceWatch(engine).look, every=15)
     service.keep_lease()
 
     async def on_event() -> None:

@@ -10,9 +10,11 @@ from starlette.types import Scope
 
 from qjs_console.pages import (
     entries,
+    forecast,
     frame,
     job,
     jobs,
+    machines,
     runs,
     sign_in,
     tonight,
@@ -21,9 +23,11 @@ from qjs_console.pages.rendering import render
 
 _SUBJECTS = [
     entries,
+    forecast,
     frame,
     job,
     jobs,
+    machines,
     runs,
     sign_in,
     tonight,
