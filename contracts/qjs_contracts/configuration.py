@@ -12,6 +12,7 @@ from qjs_contracts.connections import Connection
 from qjs_contracts.fields import Duration, MachineName, Many, Name, Strict, Zone, problem_at
 from qjs_contracts.file_names import NamedFolder
 from qjs_contracts.formats import Format
+from qjs_contracts.identity_providers import IdentityProvider
 from qjs_contracts.jobs import Job
 from qjs_contracts.paths import is_expression, place
 from qjs_contracts.programs import Program
@@ -93,6 +94,7 @@ class Configuration(Strict):
     docimports: dict[Name, Docimport] = {}
     task_groups: dict[Name, TaskGroup] = {}
     reports: dict[Name, SavedReport] = {}
+    identity_providers: dict[Name, IdentityProvider] = {}
     accounts: Accounts | None = None
 
     def stored(self) -> dict[str, Any]:

@@ -39,6 +39,7 @@ class Event(StrEnum):
     BATCH_OPENED = "BatchOpened"
     BATCH_ENDED = "BatchEnded"
     BATCH_STOPPING = "BatchStopping"
+    BATCH_UNDOING = "BatchUndoing"
     BATCH_UNDONE = "BatchUndone"
     DOCUMENT_REVIEWED = "DocumentReviewed"
     RULE_FAILED = "RuleFailed"
@@ -63,11 +64,19 @@ class Event(StrEnum):
     CLOCK_JUMPED = "ClockJumped"
     DELIVERY_FAILED = "DeliveryFailed"
     DELIVERY_REPEATED = "DeliveryRepeated"
+    MAIL_TESTED = "MailTested"
     CONFIGURATION_CHANGED = "ConfigurationChanged"
     SECRET_CHANGED = "SecretChanged"
     USER_CHANGED = "UserChanged"
     USER_SIGNED_IN = "UserSignedIn"
+    USER_SIGNED_OUT = "UserSignedOut"
+    SIGN_IN_REFUSED = "SignInRefused"
     TOKEN_CHANGED = "TokenChanged"
+
+
+TROUBLE = "Failed|Silent|Retrying|Slow|Late$|Broken|SetAside|Jumped|Refused"
+"""Finds the events that say that something went wrong."""
+TROUBLES = f"type ~ '{TROUBLE}'"
 
 
 @cache

@@ -72,6 +72,7 @@ async def ensure_schema(engine: AsyncEngine) -> bool:
             return False
         from tzlocal import get_localzone_name
 
+        await execute(db, "SET LOCAL idle_in_transaction_session_timeout = '5min'")  # Alembic is slow to load
         await db.run_sync(_upgrade)
         driver = (await db.get_raw_connection()).driver_connection
         assert driver is not None

@@ -33,6 +33,8 @@ def events(
     job: Annotated[str | None, typer.Argument(help="Only about this job.")] = None,
     run: Run = None,
     audit: Annotated[bool, typer.Option("--audit", help="Only what people did.")] = False,
+    by: Annotated[str | None, typer.Option(help="Only what this person did.")] = None,
+    troubles: Annotated[bool, typer.Option("--troubles", help="Only what went wrong.")] = False,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on printing; with --json, one object a line.")
     ] = False,
@@ -40,7 +42,7 @@ def events(
     as_json: Json = False,
 ) -> None:
     """Print the scheduler's log: every decision, and every action of a person."""
-    wanted = {"job": job, "run": run, "audit": audit}
+    wanted = {"job": job, "run": run, "audit": audit, "by": by, "troubles": troubles}
     latest = get("events", limit=limit, **wanted)
     if as_json and not follow:
         print_json(latest)
@@ -71,6 +73,7 @@ def inbox(
     mail: Annotated[int | None, typer.Argument(help="Print this mail, and mark it as read.")] = None,
     unread: Annotated[bool, typer.Option("--unread", help="Only unread mail.")] = False,
     archived: Annotated[bool, typer.Option("--archived", help="The archive, in place of the inbox.")] = False,
+    archive: Annotated[int | None, typer.Option(metavar="MAIL", help="Move this mail to the archive.")] = None,
     mark_read: Annotated[bool, typer.Option("--mark-read", help="Mark all as read.")] = False,
     user: Annotated[str | None, typer.Option(help="Another user's inbox; for administrators.")] = None,
     limit: Limit = 50,
@@ -79,6 +82,8 @@ def inbox(
     """List your LAN mail, or read one."""
     if mark_read:
         print_done(post("inbox", "read"))
+    elif archive is not None:
+        print_done(post("inbox", archive, "archive"))
     elif mail is None:
         columns: Columns = {"MAIL": "id", "": lambda one: "" if one["read_at"] else "new", "SENT": time_of("sent_at")}
         print_listing(

@@ -5,6 +5,7 @@ from sqlalchemy import (
     Column,
     ForeignKey,
     Index,
+    Integer,
     LargeBinary,
     Table,
     Text,
@@ -30,6 +31,11 @@ person = Table(
     required("name", Text),
     required("role", Text),
     required("added_at", Time),
+    Column("signed_in_at", Time),
+    Column("password", Text),  # an Argon2 hash
+    Column("provider", Text),  # the identity provider that they sign in with, in place of a password
+    Column("subject", LargeBinary),  # a digest of their account there, from their first sign-in
+    Index("person_subject", "subject", unique=True),
 )
 
 token = Table(
@@ -40,7 +46,10 @@ token = Table(
     required("label", Text),
     required("digest", LargeBinary),
     required("issued_at", Time),
+    required("scope", Text, default="'full'"),
+    Column("expires_at", Time),
     Column("revoked_at", Time),
+    Index("token_person", "person_key"),
     Index("token_digest", "digest", unique=True),
 )
 
@@ -52,4 +61,14 @@ session = Table(
     required("person_key", Text, ForeignKey("person.key", ondelete="CASCADE")),
     required("is_link", Boolean),
     required("expires_at", Time),
+)
+
+# Wrong passwords, counted against a name, an address or a browser.
+guess = Table(
+    "guess",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    required("wrong", Integer),
+    required("next_at", Time),
+    Index("guess_age", "next_at"),
 )

@@ -12,6 +12,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
+from qjs_contracts.events import TROUBLES
 from qjs_infra.tables.columns import Time, id_column, metadata, partial_index, required
 
 # The outbox, the scheduler's log and, where there is an actor, the audit trail.
@@ -35,6 +36,10 @@ event = Table(
     partial_index("event_run", "run_id", where="run_id IS NOT NULL"),
     partial_index("event_job", "job_id", "id", where="run_id IS NULL"),
     partial_index("event_audit", "id", where="actor IS NOT NULL"),
+    partial_index("event_actor", "actor", "id", where="actor IS NOT NULL"),
+    partial_index("event_trouble", "id", where=TROUBLES),
+    partial_index("event_about_job", "job_id", "id", where="job_id IS NOT NULL"),
+    partial_index("event_notable", "job_id", "id", where=f"actor IS NOT NULL OR {TROUBLES}"),
 )
 
 # What people have been told about a trouble that goes on.
@@ -88,4 +93,6 @@ lan_mail = Table(
     Column("read_at", Time),
     Column("archived_at", Time),
     Index("lan_mail_inbox", "user_key", "id"),
+    partial_index("lan_mail_unread", "user_key", "id", where="read_at IS NULL"),
+    partial_index("lan_mail_archived", "user_key", "id", where="archived_at IS NOT NULL"),
 )

@@ -80,6 +80,7 @@ async def begin_undo(db: AsyncConnection, actor: str, number: int) -> int:
         raise Refused(f"batch {number} changed nothing.")
     if batch.status != BatchStatus.UNDONE:
         await execute(db, "UPDATE batch SET status = :status WHERE id = :id", id=number, status=BatchStatus.UNDOING)
+    await log_event(db, Event.BATCH_UNDOING, actor=actor, batch=number, detail=f"batch {number}")
     return await add_errand(db, "undo", {"batch": number, "by": actor})
 
 

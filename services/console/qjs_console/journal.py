@@ -1,48 +1,109 @@
 """What has been written down: events, LAN mail and deliveries."""
 
+from datetime import datetime
+
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.views import Delivery, EventView, LanMail
-from qjs_contracts.events import Event
+from qjs_contracts.events import TROUBLES, Event
 from qjs_contracts.refusal import Refused, Unknown
-from qjs_infra.database import execute, fetch, fetch_column
+from qjs_infra.database import execute, fetch, fetch_column, fetch_one, fetch_value
 from qjs_infra.transitions import log_event
 
 _EVENTS = """SELECT id, type, at, data ->> 'job' AS job, run_id AS run, machine, actor AS "by", data FROM event"""
 
-_OF_JOBS = """id IN (
-    (SELECT id FROM event WHERE run_id IS NULL AND job_id = ANY (:jobs) ORDER BY id DESC LIMIT :limit)
+# Ids rise with time, so halving finds a moment with no index of its own.
+_FIRST_SINCE = """
+WITH RECURSIVE span (low, high) AS (
+    SELECT min(id), max(id) + 1 FROM event
     UNION ALL
-    SELECT event.id FROM unnest(CAST(:jobs AS bigint[])) job (id),
-        LATERAL (SELECT id FROM run WHERE job_id = job.id ORDER BY due_at DESC LIMIT :limit) run
-        JOIN event ON event.run_id = run.id)"""
+    SELECT CASE WHEN earlier THEN middle + 1 ELSE low END, CASE WHEN earlier THEN high ELSE middle END
+    FROM span, LATERAL (SELECT (low + high) / 2 AS middle) half,
+         LATERAL (SELECT at < :moment AS earlier FROM event WHERE id >= middle ORDER BY id LIMIT 1) probe
+    WHERE low < high)
+SELECT max(low) FROM span
+"""
+
+_ACTORS = """
+WITH RECURSIVE found (actor) AS (
+    SELECT min(actor) FROM event WHERE actor IS NOT NULL
+    UNION ALL
+    SELECT (SELECT min(actor) FROM event WHERE actor > found.actor) FROM found WHERE actor IS NOT NULL)
+SELECT actor FROM found WHERE actor IS NOT NULL LIMIT 500
+"""
 
 
 async def list_events(
-    db: AsyncConnection, *, jobs: list[int] | None, run: int | None, audit: bool, after: int | None, limit: int
+    db: AsyncConnection,
+    *,
+    jobs: list[int] | None,
+    run: int | None,
+    audit: bool,
+    after: int | None,
+    limit: int,
+    before: int | None = None,
+    by: str | None = None,
+    troubles: bool = False,
 ) -> list[EventView]:
     """Oldest first: the latest `limit` or, with `after`, the first `limit` that follow it."""
-    filters = {_OF_JOBS: jobs, "run_id = :run": run, "actor IS NOT NULL": audit or None, "id > :after": after}
+    # A range, and not =, makes PostgreSQL take that column's index, and never walk through all events by id.
+    filters = {
+        "job_id BETWEEN job.id AND job.id": jobs,
+        "actor BETWEEN :by AND :by": by,
+        "run_id = :run": run,
+        "actor IS NOT NULL": audit or None,
+        TROUBLES: troubles or None,
+        "event.id > :after": after,
+        "event.id < :before": before,
+    }
     where = " AND ".join(["true", *(condition for condition, given in filters.items() if given is not None)])
     order = "DESC" if after is None else "ASC"
-    rows = await fetch(
-        db, f"{_EVENTS} WHERE {where} ORDER BY id {order} LIMIT :limit", jobs=jobs, run=run, after=after, limit=limit
-    )
+    lead = "run_id + 0" if run is not None else "job_id" if jobs is not None else "actor" if by is not None else "id"
+    sql = f"{_EVENTS} WHERE {where} ORDER BY {lead} {order}, id {order} LIMIT :limit"
+    if jobs is not None:
+        sql = f"SELECT own.* FROM unnest(CAST(:jobs AS bigint[])) job (id), LATERAL ({sql}) own ORDER BY own.id {order} LIMIT :limit"
+    if by is not None:
+        by = await fetch_value(db, "SELECT name FROM person WHERE key = :key", key=by.casefold()) or by
+    rows = await fetch(db, sql, jobs=jobs, run=run, by=by, after=after, before=before, limit=limit)
     return [EventView.model_validate(row) for row in sorted(rows, key=lambda row: row.id)]
 
 
-async def list_inbox(db: AsyncConnection, user_key: str, *, unread: bool, archived: bool, limit: int) -> list[LanMail]:
+async def first_event_since(db: AsyncConnection, moment: datetime) -> int:
+    """The events with lower ids came before that moment."""
+    return await fetch_value(db, _FIRST_SINCE, moment=moment) or 0
+
+
+async def list_actors(db: AsyncConnection) -> list[str]:
+    """Those in the audit trail, whether or not they are still users."""
+    return await fetch_column(db, _ACTORS)
+
+
+async def list_inbox(
+    db: AsyncConnection, user_key: str, *, unread: bool, archived: bool, limit: int, before: int | None = None
+) -> list[LanMail]:
     rows = await fetch(
         db,
-        """SELECT *, run_id AS run FROM lan_mail WHERE user_key = :user AND (read_at IS NULL OR NOT :unread)
-             AND (archived_at IS NOT NULL) = :archived
-           ORDER BY id DESC LIMIT :limit""",
+        f"""SELECT *, run_id AS run FROM lan_mail
+            WHERE user_key BETWEEN :user AND :user AND archived_at IS {"NOT NULL" if archived else "NULL"}
+              {"AND read_at IS NULL" if unread else ""} {"" if before is None else "AND id < :before"}
+            ORDER BY user_key DESC, id DESC LIMIT :limit""",
         user=user_key,
-        archived=archived,
-        unread=unread,
+        before=before,
         limit=limit,
     )
     return [LanMail.model_validate(row) for row in rows]
+
+
+async def find_lan_mail(db: AsyncConnection, user_key: str, mail_id: int) -> LanMail:
+    sql = "SELECT *, run_id AS run FROM lan_mail WHERE id = :id AND user_key = :user"
+    if (row := await fetch_one(db, sql, id=mail_id, user=user_key)) is None:
+        raise Unknown("LAN mail of yours", str(mail_id))
+    return LanMail.model_validate(row)
+
+
+async def archive_lan_mail(db: AsyncConnection, user_key: str, mail_id: int) -> None:
+    await find_lan_mail(db, user_key, mail_id)
+    await execute(db, "UPDATE lan_mail SET archived_at = coalesce(archived_at, qjs_now()) WHERE id = :id", id=mail_id)
 
 
 async def read_lan_mail(db: AsyncConnection, user_key: str, mail_id: int) -> LanMail | None:

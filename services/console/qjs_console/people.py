@@ -1,26 +1,36 @@
-"""Users, their roles, and their tokens."""
+"""Users, their roles, and who is calling."""
 
 import hashlib
-import secrets
 from dataclasses import dataclass
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from qjs_console.views import IssuedToken, Person, TokenView
+from qjs_console.views import Instant, View
 from qjs_contracts.events import Event
-from qjs_contracts.refusal import Refused, Unknown
+from qjs_contracts.refusal import Conflict, Refused, Unknown
+from qjs_contracts.scopes import Scope
 from qjs_contracts.statuses import Role
 from qjs_infra.database import execute, fetch, fetch_column, fetch_one, fetch_value
+from qjs_infra.state import read_state
 from qjs_infra.transitions import log_event
 
 FIRST_ADMIN = "admin"
 SHORTEST_TOKEN = 24
+TOKEN_WORKS = "(revoked_at IS NULL AND coalesce(expires_at > qjs_now(), true))"
+
+_PEOPLE = f"""
+SELECT name, role, added_at, provider, signed_in_at, password IS NOT NULL AS has_password,
+       (SELECT count(*) FROM token WHERE person_key = person.key AND {TOKEN_WORKS}) AS tokens
+FROM person
+"""
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
     name: str
     role: Role
+    scope: Scope = Scope.FULL
+    expires: bool = False
 
     @property
     def key(self) -> str:
@@ -30,30 +40,32 @@ class Caller:
         return self.key in map(str.casefold, users)
 
 
+class Person(View):
+    name: str
+    role: Role
+    provider: str | None
+    has_password: bool
+    tokens: int
+    added_at: Instant
+    signed_in_at: Instant | None
+
+
 def digest_of(token: str) -> bytes:
     return hashlib.sha256(token.encode(errors="replace")).digest()
 
 
-async def caller_of(db: AsyncConnection, token: str) -> Caller | None:
+async def caller_of(db: AsyncConnection, token: str, *, acting: bool = False) -> Caller | None:
+    """The role is what the token's scope leaves of it, so every check of a role heeds the scope."""
     row = await fetch_one(
         db,
-        """SELECT name, role FROM token JOIN person ON person.key = token.person_key
-           WHERE digest = :digest AND revoked_at IS NULL""",
+        f"""SELECT name, role, scope, expires_at FROM token JOIN person ON person.key = token.person_key
+            WHERE digest = :digest AND {TOKEN_WORKS}""",
         digest=digest_of(token),
     )
-    return Caller(row.name, Role(row.role)) if row else None
-
-
-async def _keep_token(db: AsyncConnection, key: str, label: str, token: str) -> int:
-    identity: int = await fetch_value(
-        db,
-        """INSERT INTO token (person_key, label, digest, issued_at) VALUES (:key, :label, :digest, qjs_now())
-           ON CONFLICT DO NOTHING RETURNING id""",
-        key=key,
-        label=label,
-        digest=digest_of(token),
-    )
-    return identity
+    if row is None:
+        return None
+    scope = Scope(row.scope)
+    return Caller(row.name, scope.narrow(Role(row.role), acting=acting), scope, row.expires_at is not None)
 
 
 async def admit_owner(db: AsyncConnection, token: str) -> None:
@@ -69,69 +81,94 @@ async def admit_owner(db: AsyncConnection, token: str) -> None:
            SELECT :name, :name, 'admin', qjs_now() WHERE NOT EXISTS (SELECT FROM person) ON CONFLICT DO NOTHING""",
         name=FIRST_ADMIN,
     )
-    owner = await fetch_value(db, "SELECT key FROM person WHERE role = 'admin' ORDER BY added_at LIMIT 1")
-    await _keep_token(db, owner, "QJS_TOKEN of the console", token)
+    await execute(
+        db,
+        """INSERT INTO token (person_key, label, digest, issued_at)
+           SELECT key, 'QJS_TOKEN of the console', :digest, qjs_now() FROM person
+           WHERE role = 'admin' AND provider IS NULL ORDER BY added_at LIMIT 1 ON CONFLICT DO NOTHING""",
+        digest=digest_of(token),
+    )
+
+
+async def read_person(db: AsyncConnection, name: str) -> Person:
+    if (row := await fetch_one(db, f"{_PEOPLE} WHERE key = :key", key=name.casefold())) is None:
+        raise Unknown("user", name, await fetch_column(db, "SELECT name FROM person LIMIT 1000"))
+    return Person.model_validate(row)
 
 
 async def find_person(db: AsyncConnection, name: str) -> str:
-    key = name.casefold()
-    if not await fetch_value(db, "SELECT true FROM person WHERE key = :key", key=key):
-        raise Unknown("user", name, await fetch_column(db, "SELECT name FROM person"))
-    return key
+    return (await read_person(db, name)).name.casefold()
 
 
-async def list_people(db: AsyncConnection) -> list[Person]:
-    return [Person.model_validate(row) for row in await fetch(db, "SELECT * FROM person ORDER BY key")]
+async def list_people(db: AsyncConnection, *, like: str = "", after: str = "", limit: int) -> list[Person]:
+    sql = f"{_PEOPLE} WHERE key > :after AND strpos(key, :like) > 0 ORDER BY key LIMIT :limit"
+    rows = await fetch(db, sql, after=after.casefold(), like=like.casefold(), limit=limit)
+    return [Person.model_validate(row) for row in rows]
 
 
-async def _keep_an_admin(db: AsyncConnection) -> None:
+async def keep_an_admin(db: AsyncConnection) -> None:
+    """`db` comes from `editing`. One who depends on a provider does not count, since it may fail, or demote them."""
     if not await fetch_value(
         db,
-        """SELECT count(*) FROM person JOIN token ON token.person_key = person.key
-           WHERE role = 'admin' AND revoked_at IS NULL""",
+        """SELECT count(*) FROM person WHERE role = 'admin' AND provider IS NULL AND (password IS NOT NULL OR EXISTS (
+               SELECT FROM token WHERE person_key = key AND scope = 'full' AND revoked_at IS NULL AND expires_at IS NULL))""",
     ):
-        raise Refused("that would leave no administrator with a token. Set up another one first.")
+        raise Refused("that would leave no administrator with a password or a lasting token. Set up another one first.")
 
 
-async def set_person(db: AsyncConnection, caller: Caller, name: str, role: Role) -> None:
+async def end_sessions(db: AsyncConnection, key: str, *, but: str = "") -> None:
+    """Their unused links too."""
+    await execute(db, "DELETE FROM session WHERE person_key = :key AND digest <> :but", key=key, but=digest_of(but))
+
+
+async def forget_sign_in(db: AsyncConnection, key: str) -> None:
+    """Their password, which account at a provider is theirs, and their sessions."""
+    await execute(db, "UPDATE person SET password = NULL, subject = NULL WHERE key = :key", key=key)
+    await end_sessions(db, key)
+    await keep_an_admin(db)
+
+
+async def _provider_called(db: AsyncConnection, name: str) -> str:
+    known = (await read_state(db)).configuration.identity_providers
+    if (found := next((one for one in known if one.casefold() == name.casefold()), None)) is None:
+        raise Unknown("identity provider", name, known)
+    return found
+
+
+async def set_person(
+    db: AsyncConnection, actor: str, name: str, role: Role | None, provider: str | None, *, new: bool = False
+) -> str:
+    """`db` comes from `editing`. None leaves a part as it is, and an empty `provider` means none."""
+    key = name.casefold()
+    before = await fetch_one(db, "SELECT name, role, provider FROM person WHERE key = :key", key=key)
+    if before and new:
+        raise Conflict(f'a user is already called "{before.name}".')
+    name, old_role, old_provider = before or (name, Role.USER, None)
+    role, provider = role or old_role, old_provider if provider is None else provider or None
+    if provider and provider != old_provider:
+        provider = await _provider_called(db, provider)
     await execute(
         db,
-        """INSERT INTO person (key, name, role, added_at) VALUES (:key, :name, :role, qjs_now())
-           ON CONFLICT (key) DO UPDATE SET role = excluded.role""",
-        key=name.casefold(),
+        """INSERT INTO person (key, name, role, provider, added_at) VALUES (:key, :name, :role, :provider, qjs_now())
+           ON CONFLICT (key) DO UPDATE SET role = excluded.role, provider = excluded.provider""",
+        key=key,
         name=name,
         role=role,
+        provider=provider,
     )
-    await _keep_an_admin(db)
-    await log_event(db, Event.USER_CHANGED, actor=caller.name, detail=f"{name} has the role {role}")
+    if provider != old_provider:
+        await forget_sign_in(db, key)
+    await keep_an_admin(db)
+    detail = f"{name} has the role {role}"
+    if provider or old_provider:
+        detail += f", and signs in with {provider or 'a password'}"
+    await log_event(db, Event.USER_CHANGED, actor=actor, detail=detail)
+    return detail
 
 
 async def remove_person(db: AsyncConnection, caller: Caller, name: str) -> None:
     key = await find_person(db, name)
     await execute(db, "DELETE FROM person WHERE key = :key", key=key)
     await execute(db, "DELETE FROM lan_mail WHERE user_key = :key", key=key)
-    await _keep_an_admin(db)
+    await keep_an_admin(db)
     await log_event(db, Event.USER_CHANGED, actor=caller.name, detail=f"{name} was removed")
-
-
-async def issue_token(db: AsyncConnection, caller: Caller, user: str, label: str) -> IssuedToken:
-    token = f"qjs_{secrets.token_urlsafe(32)}"
-    identity = await _keep_token(db, await find_person(db, user), label, token)
-    await log_event(db, Event.TOKEN_CHANGED, actor=caller.name, detail=f"token {identity} was issued to {user}")
-    return IssuedToken(id=identity, token=token)
-
-
-async def list_tokens(db: AsyncConnection) -> list[TokenView]:
-    rows = await fetch(
-        db, 'SELECT token.*, name AS "user" FROM token JOIN person ON person.key = token.person_key ORDER BY id'
-    )
-    return [TokenView.model_validate(row) for row in rows]
-
-
-async def revoke_token(db: AsyncConnection, caller: Caller, identity: int) -> None:
-    if not await execute(
-        db, "UPDATE token SET revoked_at = coalesce(revoked_at, qjs_now()) WHERE id = :id", id=identity
-    ):
-        raise Unknown("token", str(identity))
-    await _keep_an_admin(db)
-    await log_event(db, Event.TOKEN_CHANGED, actor=caller.name, detail=f"token {identity} was revoked")

@@ -24,7 +24,8 @@ def proof_of(session: str) -> str:
 
 async def _open(db: AsyncConnection, key: str, *, is_link: bool) -> str:
     code = secrets.token_urlsafe(32)
-    await execute(db, "DELETE FROM session WHERE expires_at < qjs_now()")
+    lapsed = "SELECT digest FROM session WHERE expires_at < qjs_now() FOR UPDATE SKIP LOCKED"
+    await execute(db, f"DELETE FROM session WHERE digest IN ({lapsed})")
     await execute(
         db,
         "INSERT INTO session (digest, person_key, is_link, expires_at) VALUES (:digest, :key, :is_link, qjs_now() + :lasts)",
@@ -44,24 +45,31 @@ async def issue_link(db: AsyncConnection, caller: Caller, user: str) -> str:
 
 async def sign_in(db: AsyncConnection, key: str, how: str) -> str:
     """A new session for someone who has shown who they are."""
-    name = await fetch_value(db, "SELECT name FROM person WHERE key = :key", key=key)
+    name = await fetch_value(db, "UPDATE person SET signed_in_at = qjs_now() WHERE key = :key RETURNING name", key=key)
     await log_event(db, Event.USER_SIGNED_IN, actor=name, detail=how)
     return await _open(db, key, is_link=False)
 
 
-async def sign_in_by_link(db: AsyncConnection, code: str) -> str:
+async def log_refusal(db: AsyncConnection, detail: str) -> None:
+    """No user's name has brackets, so this is laid at nobody's door."""
+    await log_event(db, Event.SIGN_IN_REFUSED, actor="(someone)", detail=detail)
+
+
+async def sign_in_by_link(db: AsyncConnection, code: str) -> tuple[str, str]:
+    """Whose it is, and their new session."""
     key = await fetch_value(
         db,
         "DELETE FROM session WHERE digest = :digest AND is_link AND expires_at > qjs_now() RETURNING person_key",
         digest=digest_of(code),
     )
     if key is None:
-        raise Forbidden("this link has been used, or has expired. An administrator makes a new one with: qjs sign-in")
-    return await sign_in(db, key, "with a one-time link")
+        raise Forbidden("this link has been used, or has expired. Ask an administrator for a new one.")
+    return key, await sign_in(db, key, "with a one-time link")
 
 
-async def sign_out(db: AsyncConnection, session: str) -> None:
-    await execute(db, "DELETE FROM session WHERE digest = :digest", digest=digest_of(session))
+async def sign_out(db: AsyncConnection, caller: Caller, session: str) -> None:
+    if await execute(db, "DELETE FROM session WHERE digest = :digest", digest=digest_of(session)):
+        await log_event(db, Event.USER_SIGNED_OUT, actor=caller.name)
 
 
 async def caller_in(db: AsyncConnection, session: str) -> Caller | None:

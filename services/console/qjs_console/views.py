@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, field_validator
 
-from qjs_contracts.statuses import Cause, HoldReason, Origin, Role, Status, WaitReason
+from qjs_contracts.statuses import Cause, HoldReason, Origin, Status, WaitReason
 
 Instant = Annotated[datetime, PlainSerializer(lambda at: at.isoformat(timespec="microseconds"), return_type=str)]
 
@@ -161,6 +161,7 @@ class LanMail(View):
     body: str
     sent_at: Instant
     read_at: Instant | None
+    archived_at: Instant | None
 
 
 class Delivery(View):
@@ -219,25 +220,6 @@ class MachineView(View):
     online: bool
     slots: int
     cap: int | None
-
-
-class Person(View):
-    name: str
-    role: Role
-    added_at: Instant
-
-
-class TokenView(View):
-    id: int
-    user: str
-    label: str
-    issued_at: Instant
-    revoked_at: Instant | None
-
-
-class IssuedToken(View):
-    id: int
-    token: str
 
 
 class SecretView(View):

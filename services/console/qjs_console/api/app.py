@@ -1,5 +1,6 @@
 """The web application: its routes, and how a refusal becomes an answer."""
 
+import re
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
@@ -27,9 +28,10 @@ from qjs_console.api import (
     sessions,
     subscribers,
 )
-from qjs_console.api.gate import Gate
+from qjs_console.api.gate import REFUSALS, Gate
 from qjs_console.errands import Unanswered
 from qjs_console.floods import Lines, TooMany
+from qjs_console.guesses import Throttled
 from qjs_console.pages.site import add_pages, trouble_page
 from qjs_contracts.refusal import Conflict, Forbidden, Placed, Refused, Unknown
 from qjs_infra.database import DATABASE_ERRORS, describe
@@ -55,7 +57,7 @@ _SUBJECTS = [
     subscribers,
     backups,
 ]
-_STATUSES = {Unknown: 404, Forbidden: 403, Conflict: 409}
+_STATUSES = {Unknown: 404, Forbidden: 403, Conflict: 409, Throttled: 429}
 
 
 def _answer(request: Request, status: int, detail: str, problems: list[Placed] | None = None) -> Response:
@@ -97,6 +99,8 @@ async def _unanswered(request: Request, error: Exception) -> Response:
 
 
 async def _no_database(request: Request, error: Exception) -> Response:
+    if re.search(r'encoding "UTF8": 0x00|unsupported Unicode escape|surrogates not allowed', describe(error)):
+        return _answer(request, 422, "text cannot hold a NUL, or half of a Unicode character.")
     log.error("a request failed in the database", error=describe(error))
     return _answer(request, 503, f"the database did not carry this out: {describe(error)}")
 
@@ -106,6 +110,7 @@ def build_app(engine: AsyncEngine, vault: Vault) -> FastAPI:
         title="QJS", version=version("qjs"), openapi_url=f"{PREFIX}/openapi.json", docs_url=None, redoc_url=None
     )
     app.state.engine, app.state.vault, app.state.lines = engine, vault, Lines()
+    app.router.responses = REFUSALS
     for routes in _SUBJECTS:
         app.include_router(routes.router, prefix=PREFIX)
     app.include_router(downloads.router)

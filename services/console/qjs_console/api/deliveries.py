@@ -6,11 +6,13 @@ from fastapi import APIRouter, Body
 
 from qjs_console import journal
 from qjs_console.api.access import MOST_ID, Admin, Db, Engine, Limit, MaybeId, Operator, Viewer
-from qjs_console.errands import ask
+from qjs_console.errands import add_errand, wait_for_errand
 from qjs_console.views import Delivery, Done, MailTest
+from qjs_contracts.events import Event
 from qjs_contracts.recipients import Sender
 from qjs_contracts.refusal import Forbidden, Refused
 from qjs_contracts.statuses import Role
+from qjs_infra.transitions import log_event
 
 router = APIRouter(tags=["deliveries"])
 Number = Annotated[int | None, Body(ge=0, le=MOST_ID)]
@@ -40,4 +42,7 @@ async def resend(
 @router.post("/mail/test")
 async def test_mail(caller: Admin, engine: Engine, to: Annotated[Sender, Body(embed=True)]) -> MailTest:
     """Have a notifier send one mail now, and say how far it got."""
-    return MailTest.model_validate(await ask(engine, "test_mail", {"to": to, "by": caller.name}, "notifier"))
+    async with engine.begin() as db:
+        errand = await add_errand(db, "test_mail", {"to": to, "by": caller.name}, "notifier")
+        await log_event(db, Event.MAIL_TESTED, actor=caller.name, detail=f"to {to}")
+    return MailTest.model_validate(await wait_for_errand(engine, errand, "notifier"))

@@ -1,7 +1,10 @@
 """What holds for every request and every answer, whatever the route."""
 
+from typing import Any
+
 from fastapi import Request
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -18,6 +21,22 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
+}
+
+
+class Problem(BaseModel):
+    path: list[str | int]
+    cause: str
+
+
+class Refusal(BaseModel):
+    detail: str
+    problems: list[Problem] = Field([], description="For a definition, the keys at fault.")
+
+
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Refusal, "description": "Refused, and nothing was changed."},
+    503: {"model": Refusal, "description": "The database, or a service that this needs, does not answer."},
 }
 
 

@@ -96,12 +96,17 @@ async def events(
     job: str | None = None,
     run: MaybeId = None,
     audit: Annotated[bool, Query(description="Only what people did.")] = False,
+    troubles: Annotated[bool, Query(description="Only what went wrong.")] = False,
+    by: Annotated[str | None, Query(description="Only what this person did.")] = None,
     after: MaybeId = None,
+    before: MaybeId = None,
     limit: Limit = 100,
 ) -> list[EventView]:
     """The scheduler's log, oldest first."""
     jobs = None if job is None else await jobs_ever_called(db, caller, job)
-    return await journal.list_events(db, jobs=jobs, run=run, audit=audit, after=after, limit=limit)
+    return await journal.list_events(
+        db, jobs=jobs, run=run, audit=audit, troubles=troubles, by=by, after=after, before=before, limit=limit
+    )
 
 
 @router.get("/inbox")
@@ -118,6 +123,12 @@ async def inbox(
 @router.post("/inbox/read")
 async def read_all(caller: Anyone, db: Db) -> Done:
     return Done(messages=[f"{await journal.mark_all_read(db, caller.key)} marked as read."])
+
+
+@router.post("/inbox/{mail_id}/archive")
+async def archive(caller: Anyone, db: Db, mail_id: Id) -> Done:
+    await journal.archive_lan_mail(db, caller.key, mail_id)
+    return Done(messages=["It is in the archive."])
 
 
 @router.post("/inbox/{mail_id}/read")

@@ -85,9 +85,10 @@ class Plan:
                     typed: dict[str, str] = {}
                     if section == "connections":
                         entry, typed = without_passwords(name, entry)
-                    if section == "webhooks" and not placeholders(entry.secret, "secret"):
-                        typed = {f"webhook.{name}": entry.secret}
-                        entry = entry.model_copy(update={"secret": f"${{secret:webhook.{name}}}"})
+                    field = {"webhooks": "secret", "identity_providers": "client_secret"}.get(section)
+                    if field and (value := getattr(entry, field)) and not placeholders(value, "secret"):
+                        typed = {f"{section[:-1]}.{name}": value}
+                        entry = entry.model_copy(update={field: f"${{secret:{section[:-1]}.{name}}}"})
                     new = {key: value for key, value in typed.items() if self.present.secrets.get(key) != value}
                     before = kept[name].stored() if name in kept else None
                     self._note(section[:-1], name, before, entry.stored(), secrets_changed=bool(new))

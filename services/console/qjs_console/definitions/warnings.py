@@ -51,7 +51,7 @@ def _of_job(plan: Plan, change: JobChange) -> Found:
 
 
 def _of_document(plan: Plan, document: Document) -> Found:
-    for section in ("connections", "webhooks"):
+    for section in ("connections", "webhooks", "identity_providers"):
         for name, entry in getattr(document.definitions, section).items():
             yield from _secrets(plan, [section, name], entry.stored())
     had = {definition["trigger"] for _, definition in plan.present.rules.values() if definition.get("active", True)}

@@ -1,16 +1,16 @@
 // A one-time link has its code after the #.
 
-import { complain, send } from "./api.js";
+import { ask, complain, go } from "./api.js";
 
 async function useLink() {
-  const [code, main] = [location.hash.slice(1), document.querySelector("main")];
+  const [code, form] = [location.hash.slice(1), document.getElementById("sign-in")];
   if (!code) return;
   history.replaceState(null, "", location.pathname + location.search);
   try {
-    await send("POST", "session/link", { code });
-    location.replace(main.dataset.then);
+    const { messages } = await ask("POST", "session/link", { code });
+    go(form.dataset.then, form.dataset.then === "/me" ? [] : messages);
   } catch (error) {
-    complain(error, main);
+    complain(error, form);
   }
 }
 
