@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import secrets
 import socket
 import sys
 from urllib.parse import urlsplit
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 from schemathesis import GenerationMode
 from schemathesis.specs.openapi import checks
 
-from tests.support.office import TOKEN
+from tests.support.people import token_of
 
 EXAMPLES = int(os.environ.get("EXAMPLES", "5"))
 # Making requests that break the description takes far longer, so it is left for a longer search: EXAMPLES=100
@@ -56,7 +57,12 @@ async def console(office, only_ours):
     await serving
 
 
-def faults_of(operation, console):
+def any_text(part):
+    """Text that must fit a pattern is slow to make, and a NUL is worth sending."""
+    return {"type": "string"} if part.get("pattern") == r"^[^\x00]*$" else part
+
+
+def faults_of(operation, console, token):
     faults = {}
 
     @settings(max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
@@ -64,7 +70,7 @@ def faults_of(operation, console):
     def attempt(case, at_random):
         if not at_random:
             case.path_parameters = {key: KNOWN.get(key, value) for key, value in case.path_parameters.items()}
-        response = case.call(console, headers={"Authorization": f"Bearer {TOKEN}"}, allow_redirects=False)
+        response = case.call(console, headers={"Authorization": f"Bearer {token}"}, allow_redirects=False)
         try:
             assert response.status_code != 401
             assert response.status_code < 500 or "service is running" in response.text
@@ -81,12 +87,16 @@ async def test_no_generated_request_breaks_the_api_and_every_answer_fits_its_des
     await office.apply({"backup": {"group": "backup", "params": {"day": "mon"}, "schedule": {"daily": "02:00"}}})
     await office.ask("PUT", "users/backup", {})
     await office.request("backup")
-    await office.sql("INSERT INTO lan_mail (user_key, subject, body, sent_at) VALUES ('admin', '', '', qjs_now())")
-    schema = schemathesis.openapi.from_dict(await office.get("openapi.json"))
+    # No generated request hits on this user or this token's number, and so none signs the test out.
+    token = await token_of(office, name := secrets.token_hex(8), "admin")
+    await office.sql("UPDATE token SET id = -id WHERE person_key = :name", name=name)
+    await office.sql(
+        "INSERT INTO lan_mail (user_key, subject, body, sent_at) VALUES (:name, '', '', qjs_now())", name=name
+    )
+    schema = schemathesis.openapi.from_dict((await office.call("GET", "openapi.json")).json(object_hook=any_text))
     operations = sorted((one.ok() for one in schema.get_all_operations()), key=lambda one: one.method == "delete")
     assert len(operations) > 70
     faults = []
     for operation in operations:
-        faults += await asyncio.to_thread(faults_of, operation, console)
-        print(operation.label, round(__import__("time").process_time(),1), faults, flush=True); faults.clear()  # TEMP
+        faults += await asyncio.to_thread(faults_of, operation, console, token)
     assert not faults, "\n\n".join(faults)

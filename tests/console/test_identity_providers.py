@@ -33,6 +33,7 @@ async def enter(office, provider, account, **altered):
 async def test_without_groups_only_users_added_for_the_provider_get_in(office, provider):
     await office.apply(identity_providers={"Firm": provider.definition()})
     assert SECRET[-10:] not in (await office.call("GET", "definitions")).text
+    assert provider.url in (await office.call("GET", "http://console/setup/identity_provider", name="Firm")).text
     provider.add("a1", "desk@example.com")
     assert "not been given access" in await enter(office, provider, "a1")
     await office.ask("PUT", "users/Desk@example.com", {"role": "operator"})

@@ -55,7 +55,7 @@ async def count_guess(db: AsyncConnection, tallies: Tallies) -> None:
         )
         # A longer wait can only come from a clock that was put back.
         if 0 < wait <= _LONGEST_WAIT_SECONDS:
-            raise Throttled(f"too many wrong passwords. Try again in {math.ceil(wait)} seconds.")
+            raise Throttled(f"too many wrong passwords. Try again in {max(math.ceil(wait), 2)} seconds.")
         await execute(
             db,
             """UPDATE guess SET next_at = qjs_now() + make_interval(secs => least(5 * 2 ^ least(greatest(wrong - :free, 0), 9), :most))

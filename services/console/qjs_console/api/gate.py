@@ -34,9 +34,11 @@ class Refusal(BaseModel):
     problems: list[Problem] = Field([], description="For a definition, the keys at fault.")
 
 
+# A refusal is JSON even where the route's own answer is not.
+_AS_JSON = {"model": Refusal, "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}}}
 REFUSALS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": Refusal, "description": "Refused, and nothing was changed."},
-    503: {"model": Refusal, "description": "The database, or a service that this needs, does not answer."},
+    "4XX": _AS_JSON | {"description": "Refused, and nothing was changed."},
+    503: _AS_JSON | {"description": "The database, or a service that this needs, does not answer."},
 }
 
 
