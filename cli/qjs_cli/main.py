@@ -29,7 +29,21 @@ from qjs_cli.printing import tell
 from qjs_contracts.refusal import Refused
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None, add_completion=False)
-for subject in (system, definitions, jobs, runs, filed, loads, accounts, journal, control, outlook, doctor, access, backups):
+for subject in (
+    system,
+    definitions,
+    jobs,
+    runs,
+    filed,
+    loads,
+    accounts,
+    journal,
+    control,
+    outlook,
+    doctor,
+    access,
+    backups,
+):
     app.add_typer(subject.commands)
 for name in ("secret", "user", "token"):
     app.add_typer(getattr(access, name), name=name)

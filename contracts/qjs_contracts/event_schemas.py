@@ -100,7 +100,9 @@ _ABOUT = {
     Event.MACHINE_SILENT: About("A machine's last executor has stopped answering.", "machine"),
     Event.EXECUTOR_SWITCHED: About("An executor was paused, ended, killed or resumed.", "machine by detail"),
     Event.SERVICE_SWITCHED: _audit("A service was disabled or enabled."),
-    Event.SERVICE_FAILED: About("A service or an executor is in trouble, or has stopped answering.", "", "machine detail"),
+    Event.SERVICE_FAILED: About(
+        "A service or an executor is in trouble, or has stopped answering.", "", "machine detail"
+    ),
     Event.SERVICE_RECOVERED: About("It works again.", "", "machine detail"),
     Event.SCHEDULER_PAUSED: About("The scheduler was paused.", "by"),
     Event.SCHEDULER_RESUMED: About("The scheduler's pause has ended.", "by"),
@@ -114,6 +116,10 @@ _ABOUT = {
     Event.SECRET_CHANGED: _audit("A secret was set or deleted."),
     Event.USER_CHANGED: _audit("A user was added, changed or removed."),
     Event.USER_SIGNED_IN: _audit("Someone signed in to the console."),
+    Event.USER_SIGNED_OUT: About("Someone signed out of the console.", "by"),
+    Event.SIGN_IN_REFUSED: About("An attempt to sign in was turned away."),
+    Event.MAIL_TESTED: About("A test mail was asked for.", "by"),
+    Event.BATCH_UNDOING: About("A person has asked to undo a batch.", "by", "batch detail"),
     Event.BACKUP_TAKEN: About("A backup of the installation was taken.", "by"),
     Event.SCHEDULER_RESTORED: About("The installation was restored from a backup, and is paused."),
     Event.TOKEN_CHANGED: _audit("A token was issued or revoked."),

@@ -39,6 +39,10 @@ class Conflict(Refused):
     """Someone else has changed the same thing."""
 
 
+class TooMany(Refused):
+    """The same request may be taken later."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known word, with a leading space; empty when none is near."""
     by_key = {word.casefold(): word for word in known}

@@ -66,7 +66,6 @@ async def ensure_schema(engine: AsyncEngine) -> bool:
     routines = _routines()
     stamp = f"{version('qjs')} {hashlib.sha256(routines.encode()).hexdigest()}"
     async with engine.begin() as db:
-        await execute(db, "SET LOCAL idle_in_transaction_session_timeout = '2min'")  # Alembic is slow to load
         await execute(db, "SELECT pg_advisory_xact_lock(7171000)")
         if await _is_current(db, stamp):
             return False

@@ -10,16 +10,17 @@ SCOPES = ["read", "run", "operate", "admin", "full"]
 OPEN_TO = {
     "public": """GET openapi.json definitions/schema /static/* /files/{} /sign-in /sign-in/with/{}
                  POST session session/link""",
-    "user": """GET jobs jobs/{}/why jobs/{}/next jobs/{}/current-run runs runs/{} runs/{}/output runs/{}/files*
-                   inbox uploads/* me tokens /pulse /me /my-jobs /inbox*
+    "user": """GET jobs jobs/{}/why jobs/{}/next jobs/{}/current-run runs runs/{} runs/{}/output runs/{}/log runs/{}/files*
+                   inbox uploads/* me tokens /pulse /me /my-jobs /inbox* / /runs*
                POST inbox/* formats/{}/uploads jobs/{}/runs sign-in-links tokens
                PUT me/password
                DELETE session tokens/{}""",
-    "viewer": """GET events deliveries status machines rules batches* ledger triggers document* checks filed* /log""",
-    "operator": """GET definitions definitions/{}/{} jobs/{}/revisions /forms/{}
+    "viewer": """GET events deliveries status machines rules batches* ledger triggers document* checks filed* /log
+                     attention subscribers conditions* forecast /jobs /jobs/{} /forecast /machines*""",
+    "operator": """GET definitions definitions/{}/{} jobs/{}/revisions /forms/{} /jobs/{}/edit /jobs/{}/revisions
                    POST */hold */release jobs/{}/loads runs/{}/terminate scheduler/{} services/{}/{} executors/{}
-                        eval previews deliveries/resend batches/* documents/{}/qa
-                   PUT definitions/{}/{}""",
+                        eval previews deliveries/resend batches/* documents/{}/qa selection/* outlooks
+                   PUT definitions/{}/{} PATCH jobs""",
 }
 # These hand out or take away a way in, so a token needs the scope `full`, and no expiry.
 IN_PERSON = "POST sign-in-links tokens users/{}/tokens users/{}/reset PUT me/password DELETE tokens/{}"

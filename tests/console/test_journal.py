@@ -7,7 +7,7 @@ from tests.support.office import on
 from tests.support.people import is_among, routes_of, visitor_of
 
 # Every other route that is not a GET needs a line in ACTIONS.
-CHANGE_NOTHING = "POST eval previews"
+CHANGE_NOTHING = "POST eval previews outlooks"
 ONES_OWN_MAIL = "POST inbox/*"
 
 PASSWORD = "quartz meadow anchor"
@@ -52,6 +52,11 @@ ACTIONS = [
     ("POST jobs/a/release", None),
     ("POST groups/g/hold", None),
     ("POST groups/g/release", None),
+    ("PATCH jobs", {"jobs": {"a": {"set": {"schedule": {"daily": "05:00"}}}}}),
+    ("POST selection/hold", {"jobs": ["a"]}),
+    ("POST selection/release", {"jobs": ["a"]}),
+    ("POST selection/move", {"jobs": ["a"], "machine": "M2"}),
+    ("POST selection/expire", {"jobs": ["a"]}),
     ("POST jobs/load/loads", {}),
     ("POST formats/claims/uploads?name=a.csv", "a"),
     ("POST batches/1/stop", None),

@@ -7,4 +7,15 @@ revisions that they point to are never removed.
 from qjs_infra.tables import access, accounts, figures, files, health, listing, notices, scheduling, subscribers
 from qjs_infra.tables.columns import metadata
 
-__all__ = ["access", "accounts", "figures", "files", "health", "listing", "metadata", "notices", "scheduling", "subscribers"]
+__all__ = [
+    "access",
+    "accounts",
+    "figures",
+    "files",
+    "health",
+    "listing",
+    "metadata",
+    "notices",
+    "scheduling",
+    "subscribers",
+]

@@ -29,5 +29,5 @@ listing = Table(
     Index("listing_group", "group_key", "job_id"),
     Index("listing_machine", "machine_key", "job_id"),
     partial_index("listing_frequent", "job_id", where="frequent"),
-    Index("listing_users", "users", postgresql_using="gin"),
+    Index("listing_users", "users", postgresql_using="gin", postgresql_with={"fastupdate": "off"}),
 )

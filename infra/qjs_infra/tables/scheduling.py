@@ -124,8 +124,6 @@ revision = Table(
     required("slow_after", Interval),
     required("late_after", Interval),
     required("notifies", Boolean),
-    Column("users", JSONB, Computed("lower(definition ->> 'users')::jsonb", persisted=True)),
-    Index("revision_users", "users", postgresql_using="gin", postgresql_with={"fastupdate": "off"}),
     Index("revision_number", "job_id", "number", unique=True),
     partial_index("revision_watching", "job_id", where="definition ? 'watch'"),
 )

@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.jobs import FoundJob
 from qjs_console.people import Caller
-from qjs_contracts.refusal import Refused
+from qjs_contracts.refusal import TooMany
 from qjs_contracts.statuses import Role
 from qjs_infra.database import fetch_value
 
@@ -18,10 +18,6 @@ MOST_IN_LINE = 500
 _AT_ONCE = 3
 
 _WAITING = "SELECT count(*) FROM run WHERE job_id = :job AND status = 'WAITING' AND asked_by = :by"
-
-
-class TooMany(Refused):
-    """The same request may be taken later."""
 
 
 async def check_backlog(db: AsyncConnection, caller: Caller, job: FoundJob) -> None:

@@ -8,7 +8,7 @@ from datetime import timedelta
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.people import digest_of
-from qjs_contracts.refusal import Refused
+from qjs_contracts.refusal import TooMany
 from qjs_infra.database import execute, fetch_value
 
 _LONGEST_WAIT_SECONDS = 60
@@ -16,10 +16,6 @@ _FORGOTTEN_AFTER = timedelta(minutes=15)
 
 Tallies = dict[str, int]
 """What a guess is counted against, and after how many wrong ones the waits begin."""
-
-
-class Throttled(Refused):
-    """Too many tries."""
 
 
 def of_strangers(name: str, address: str) -> Tallies:
@@ -55,7 +51,7 @@ async def count_guess(db: AsyncConnection, tallies: Tallies) -> None:
         )
         # A longer wait can only come from a clock that was put back.
         if 0 < wait <= _LONGEST_WAIT_SECONDS:
-            raise Throttled(f"too many wrong passwords. Try again in {max(math.ceil(wait), 2)} seconds.")
+            raise TooMany(f"too many wrong passwords. Try again in {max(math.ceil(wait), 2)} seconds.")
         await execute(
             db,
             """UPDATE guess SET next_at = qjs_now() + make_interval(secs => least(5 * 2 ^ least(greatest(wrong - :free, 0), 9), :most))

@@ -61,7 +61,6 @@ class JobQuery(BaseModel):
     group: str | None = None
     machine: str | None = None
     find: str | None = Field(None, description="Words in its name, description, group or run statement; or #id.")
-    user: str | None = Field(None, description="Only jobs whose `users` name this user.")
     sort: Order = "name"
     descending: bool = False
     offset: int = Field(0, ge=0, le=2**31)
@@ -92,7 +91,7 @@ async def _different(db: AsyncConnection, key: str, shown: str) -> list[str]:
 async def _wanted(db: AsyncConnection, caller: Caller, query: JobQuery) -> tuple[str, dict[str, Any]]:
     machine = (query.machine or "").lower()
     values = {
-        "users": [user.casefold() for user in (only_for(caller), query.user) if user],
+        "users": [user] if (user := only_for(caller)) else [],
         "group": (query.group or "").lower(),
         "machines": [one[:500].lower() for one in await machine_lists(db) if machine in one.lower().split(", ")]
         if machine

@@ -13,8 +13,8 @@ from qjs_infra.state import job_of
 _MINE = """
 SELECT job.*, definition::text,
        (SELECT status FROM run WHERE job_id = job.id AND status IN ('SPAWNED', 'STARTED', 'RUNNING') LIMIT 1) AS running
-FROM (SELECT job.* FROM job JOIN revision ON revision.id = job.revision_id
-      WHERE revision.users ? lower(:user) AND deleted_at IS NULL AND key > :after AND strpos(key, :like) > 0
+FROM (SELECT job.* FROM job JOIN listing ON listing.job_id = job.id
+      WHERE users @> ARRAY[CAST(:user AS text)] AND key > :after AND strpos(key, :like) > 0
       ORDER BY key LIMIT :limit) job
 JOIN revision ON revision.id = job.revision_id ORDER BY key
 """
@@ -36,7 +36,7 @@ class MyJob:
 
 
 async def list_my_jobs(db: AsyncConnection, caller: Caller, *, like: str, after: str, limit: int) -> list[MyJob]:
-    rows = await fetch(db, _MINE, user=caller.name, like=like.casefold(), after=after.casefold(), limit=limit)
+    rows = await fetch(db, _MINE, user=caller.key, like=like.casefold(), after=after.casefold(), limit=limit)
     runs = await fetch(db, _LAST_RUNS, jobs=[row.id for row in rows])
     found = []
     for row in rows:

@@ -29,7 +29,7 @@ _PLACES = BoundedSemaphore(32)
 
 async def _in_turn(work: Callable[[], T]) -> T:
     if not _PLACES.acquire(blocking=False):
-        raise guesses.Throttled("too many people are signing in at once. Try again in a moment.")
+        raise guesses.TooMany("too many people are signing in at once. Try again in a moment.")
     job = _WORKERS.submit(work)
     job.add_done_callback(lambda _: _PLACES.release())
     return await asyncio.wrap_future(job)

@@ -30,10 +30,9 @@ from qjs_console.api import (
 )
 from qjs_console.api.gate import REFUSALS, Gate
 from qjs_console.errands import Unanswered
-from qjs_console.floods import Lines, TooMany
-from qjs_console.guesses import Throttled
+from qjs_console.floods import Lines
 from qjs_console.pages.site import add_pages, trouble_page
-from qjs_contracts.refusal import Conflict, Forbidden, Placed, Refused, Unknown
+from qjs_contracts.refusal import Conflict, Forbidden, Placed, Refused, TooMany, Unknown
 from qjs_infra.database import DATABASE_ERRORS, describe
 from qjs_infra.logs import log
 from qjs_infra.vault import Vault
@@ -57,7 +56,7 @@ _SUBJECTS = [
     subscribers,
     backups,
 ]
-_STATUSES = {Unknown: 404, Forbidden: 403, Conflict: 409, Throttled: 429}
+_STATUSES = {Unknown: 404, Forbidden: 403, Conflict: 409}
 
 
 def _answer(request: Request, status: int, detail: str, problems: list[Placed] | None = None) -> Response:

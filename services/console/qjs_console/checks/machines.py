@@ -41,7 +41,11 @@ async def machines(here: Installation) -> AsyncIterator[Check]:
             stranded[" or ".join(one.job.machine)].append(one.name)
     online = sorted({one.machine for one in here.status.processes if one.machine and one.state != "overdue"})
     for machine in online:
-        slots = sum(one.slots or 0 for one in here.status.processes if one.machine == machine and one.state != "overdue" and not one.switched)
+        slots = sum(
+            one.slots or 0
+            for one in here.status.processes
+            if one.machine == machine and one.state != "overdue" and not one.switched
+        )
         detail = f"Online, with {slots} slots." if slots else f"It takes no work. Run: qjs executor resume {machine}"
         yield Check(name=f"machine {machine}", ok=bool(slots), detail=detail)
     for machine, jobs in sorted(stranded.items()):
