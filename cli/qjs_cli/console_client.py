@@ -11,14 +11,14 @@ import httpx
 
 from qjs_cli.local.home import Home
 from qjs_contracts.refusal import Refused
+from qjs_infra.certificates import believing
 
 
 class Unavailable(Exception):
     """The console, or the database behind it, does not answer."""
 
 
-@cache
-def _client() -> httpx.Client:
+def address_and_token() -> tuple[str, str]:
     url, token = os.environ.get("QJS_URL"), os.environ.get("QJS_TOKEN")
     if not url:
         local = Home().environment()
@@ -27,6 +27,12 @@ def _client() -> httpx.Client:
         raise Refused("QJS_URL is set, so QJS_TOKEN must be too. An administrator gets one with: qjs token create USER")
     if not url.startswith(("http://", "https://")) or not token.isascii():
         raise Refused("QJS_URL must begin with http:// or https://, and QJS_TOKEN must be a token.")
+    return url, token
+
+
+@cache
+def _client() -> httpx.Client:
+    url, token = address_and_token()
     try:
         remote = httpx.URL(url).host not in ("127.0.0.1", "localhost", "::1")
     except httpx.InvalidURL as error:
@@ -35,7 +41,8 @@ def _client() -> httpx.Client:
         base_url=f"{url.rstrip('/')}/api/v1",
         headers={"Authorization": f"Bearer {token.strip()}"},
         timeout=httpx.Timeout(900, connect=10),
-        verify=remote or url.startswith("https"),  # loading the certificates takes longer than a local call
+        # Loading the certificates takes longer than a local call.
+        verify=url.startswith("https") and believing(os.environ.get("QJS_CA_FILE")),
         trust_env=remote,
     )
 
@@ -71,6 +78,8 @@ def send(
     except UnicodeEncodeError:
         raise Refused("an argument is not UTF-8.") from None
     except httpx.TransportError as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            raise Refused(f"the console's certificate is not trusted ({error}). Set QJS_CA_FILE.") from None
         raise Unavailable(
             f"the console at {client.base_url.netloc.decode()} does not answer ({error}). Is `qjs up` running?"
         ) from None

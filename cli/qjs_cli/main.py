@@ -17,6 +17,7 @@ from qjs_cli.commands import (
     jobs,
     journal,
     loads,
+    machines,
     migrate,
     moving_in,
     outlook,
@@ -51,6 +52,7 @@ for name in ("secret", "user", "token"):
 
 app.add_typer(migrate.commands)
 app.add_typer(accounts.batch, name="batch")
+app.add_typer(machines.commands, name="machine")
 app.add_typer(moving_in.commands, name="import")
 app.add_typer(documents.commands, name="documents")
 app.add_typer(subscribers.commands, name="subscriber")

@@ -1,7 +1,9 @@
 """The one gate between a run and its start. Scheduled runs, requests and retries all pass through `decide`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from qjs_contracts.configuration import Configuration
@@ -47,6 +49,23 @@ class UnmetParent:
     sentence: str
 
 
+@dataclass(frozen=True, slots=True)
+class OwnComputer:
+    """Where a person runs a job themselves. No machine's name has an @, so no machine can claim such a run."""
+
+    name: str
+    """USER@HOST"""
+    operator: bool
+
+    @staticmethod
+    def asked_in(request: Mapping[str, Any]) -> "OwnComputer | None":
+        return OwnComputer(request["here"], request["operator"]) if "here" in request else None
+
+    def may_run(self, job: Job) -> bool:
+        user = self.name.rpartition("@")[0].casefold()
+        return job.run_local_ok and (self.operator or user in map(str.casefold, job.users))
+
+
 @dataclass(slots=True)
 class Candidate:
     id: int
@@ -58,6 +77,7 @@ class Candidate:
     retry_at: datetime | None = None
     ignore_quiet_hours: bool = False
     unmet_parent: UnmetParent | None = None
+    here: OwnComputer | None = None
 
     @property
     def locks(self) -> list[str]:
@@ -117,7 +137,8 @@ def decide(run: Candidate, world: World) -> Admit | Wait | Skip:
         world.promised.pop(run.id, None)
     if isinstance(verdict, Admit):
         world.taken.update(run.locks)
-        world.machines[verdict.machine.lower()].runs += 1
+        if not run.here:
+            world.machines[verdict.machine.lower()].runs += 1
     if isinstance(verdict, Wait):
         unasked = run.origin not in (Origin.REQUEST, Origin.WATCH) and run.attempt == 1
         if unasked and run.job.missed == "skip" and verdict.reason in _NOT_MADE_UP:
@@ -130,8 +151,10 @@ def decide(run: Candidate, world: World) -> Admit | Wait | Skip:
     return verdict
 
 
-def _gate(run: Candidate, world: World) -> Admit | Wait:
+def _gate(run: Candidate, world: World) -> Admit | Wait | Skip:
     configuration, now = world.configuration, world.now
+    if run.here and not run.here.may_run(run.job):
+        return Skip(Cause.START, f"its definition does not let it run on {run.here.name}")
     if run.retry_at and run.retry_at > now:
         detail = f"attempt {run.attempt} is set for {spoken(run.retry_at, configuration.zone)}"
         return Wait(WaitReason.RETRY, detail, until=run.retry_at)
@@ -151,7 +174,8 @@ def _gate(run: Candidate, world: World) -> Admit | Wait:
     if run.unmet_parent:
         return Wait(WaitReason.PARENT, run.unmet_parent.sentence, parent_key(run.unmet_parent.job_id))
 
-    machine = choose_machine(run.job, world, run.ignore_quiet_hours)
+    own_computer = run.here and MachineState(run.here.name, slots=1, online=True, responsive=True)
+    machine = own_computer or choose_machine(run.job, world, run.ignore_quiet_hours)
     if isinstance(machine, Wait):
         return machine
 

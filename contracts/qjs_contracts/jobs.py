@@ -112,6 +112,11 @@ class Job(Bounded):
     report: Report | None = Field(None, description="Mails what each successful run has produced.")
     history: Literal["all", "notable"] = Field("all", description="`notable` drops uneventful scheduled runs.")
     users: Many[Name] = Field([], description="Ordinary users who may see and request it.")
+    run_local_ok: bool = Field(
+        False,
+        description="Its `users`, and operators, may run it on their own computers with `qjs run JOB --here`. Such a "
+        "computer gets every secret and connection password that the job uses, and its user can read them.",
+    )
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

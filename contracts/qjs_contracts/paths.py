@@ -1,8 +1,10 @@
 """Which named folder a path lies in, by its spelling alone."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from qjs_contracts.placeholders import fill
@@ -34,6 +36,12 @@ def without_placeholders(text: str) -> tuple[str, Callable[[str, Callable[[str, 
 
     # What merely looks like a mark is set aside too, and comes back as it was.
     return fill(_STAND_IN.sub(lambda alike: mark("", alike[0]), text), mark), restore
+
+
+def free_name(name: str, is_taken: Callable[[str], object]) -> str:
+    stem, ending = os.path.splitext(name)  # noqa: PTH122
+    names = (f"{stem} ({number}){ending}" if number > 1 else name for number in count(1))
+    return next(one for one in names if not is_taken(one))
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 import os
 import socket
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import timedelta
 
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -25,17 +25,21 @@ class Presence:
     machine: str | None = None
     slots: int | None = None
     tools: tuple[str, ...] = ()
+    host: str = field(default_factory=socket.gethostname)
+    pid: int = field(default_factory=os.getpid)
+    credential_id: int | None = None
+    run_id: int | None = None
 
 
 async def arrive(db: AsyncConnection, presence: Presence) -> int:
     identity: int = await fetch_value(
         db,
-        """INSERT INTO process (service, name, machine, slots, tools, host, pid, metrics_url, lease, started_at, renewed_at)
-           VALUES (:service, :name, :machine, :slots, :tools, :host, :pid, :metrics_url, :lease, qjs_now(), qjs_now())
+        """INSERT INTO process (service, name, machine, slots, tools, host, pid, metrics_url, lease, credential_id, run_id,
+                                started_at, renewed_at)
+           VALUES (:service, :name, :machine, :slots, :tools, :host, :pid, :metrics_url, :lease, :credential_id, :run_id,
+                   qjs_now(), qjs_now())
            RETURNING id""",
         **asdict(presence),
-        host=socket.gethostname(),
-        pid=os.getpid(),
     )
     return identity
 
@@ -60,6 +64,7 @@ async def depart(db: AsyncConnection, identity: int, *, silently: bool = False) 
         db, "UPDATE process SET ended_at = qjs_now() WHERE id = :id AND ended_at IS NULL RETURNING machine", id=identity
     )
     if machine is None:
+        await execute(db, "SELECT qjs_abandon(:id, :silently)", id=identity, silently=silently)
         return
     await wake(db, MACHINES)
     if await execute(

@@ -15,8 +15,9 @@ from qjs_infra.transitions import record, skip
 _INSERT = """
 INSERT INTO run (job_id, revision_id, origin, due_at, queued_at, run_order, status, machine, asked_by, request, steps,
                  check_at, alert_at, once)
-SELECT job.id, revision.id, 'request', now, now, job.run_order, 'WAITING', revision.machine, :by,
-       coalesce(earlier.request - 'anew', '{}') || given.request || CASE WHEN earlier.id IS NULL THEN '{}' ELSE
+SELECT job.id, revision.id, 'request', now, now, job.run_order, 'WAITING',
+       coalesce(given.request ->> 'here', revision.machine), :by,
+       coalesce(earlier.request - 'anew' - 'here', '{}') || given.request || CASE WHEN earlier.id IS NULL THEN '{}' ELSE
            jsonb_build_object('lineage', coalesce(earlier.request -> 'lineage', '[]') || to_jsonb(earlier.id)) END,
        (SELECT jsonb_agg(step || '{"attempt": 0}') FROM jsonb_array_elements(earlier.steps) step
         WHERE step ->> 'status' = 'SUCCESS'),

@@ -18,23 +18,24 @@ from qjs_infra.logs import configure_logs, log
 from qjs_infra.loops import Loop, Step
 from qjs_infra.probes import answer_watchdog, serve_probes
 from qjs_infra.schema import ensure_schema
-from qjs_infra.settings import Environment
+from qjs_infra.settings import Environment, ProcessEnvironment
 from qjs_infra.vault import Vault
 
 _LAST_PASS_SECONDS = 5
 
 
-class Service:
-    def __init__(self, name: str, environment: Environment, engine: AsyncEngine, *, on_broker: bool = True) -> None:
+class Runner:
+    """The part that needs neither the database nor the broker."""
+
+    _waits_for = "console"
+
+    def __init__(self, name: str, environment: ProcessEnvironment) -> None:
         configure_logs(name, environment.log_level)
-        self.name, self.engine = name, engine
-        self.vault = Vault(environment.secret_key.get_secret_value())
-        self.broker = Broker(environment.broker_url.get_secret_value(), name)
+        self.name = name
         self.stopping = asyncio.Event()
-        self._on_broker, self._started = on_broker, False
+        self._started = False
         self._loops: list[Loop] = []
         self._tasks: list[asyncio.Task[None]] = []
-        self._identity: int | None = None
         port = serve_probes(environment.metrics_host, environment.metrics_port, self._troubles)
         host = socket.gethostname() if environment.metrics_host == "0.0.0.0" else environment.metrics_host
         lease = timedelta(seconds=environment.lease_seconds)
@@ -52,6 +53,51 @@ class Service:
         """Run this until the service stops."""
         self._tasks.append(asyncio.create_task(work))
 
+    def _troubles(self) -> dict[str, str]:
+        troubles = {loop.name: loop.trouble for loop in self._loops if loop.trouble}
+        troubles |= {loop.name: "starting" for loop in self._loops if not loop.has_run and not loop.trouble}
+        if not self._started:
+            troubles[self._waits_for] = "not reached yet"
+        return troubles
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """The loops run inside this block, which should last until `stopping` is set."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self.stopping.set)
+        loops = [asyncio.create_task(loop.run()) for loop in self._loops]
+        self._connect()
+        self._started = True
+        log.info("started", metrics=self.presence.metrics_url)
+        try:
+            yield
+        finally:
+            for loop in self._loops:
+                loop.stop()
+            await asyncio.wait(loops, timeout=_LAST_PASS_SECONDS)
+            for task in loops + self._tasks:
+                task.cancel()
+            await asyncio.gather(*loops, *self._tasks, return_exceptions=True)
+            await self._disconnect()
+            log.info("stopped")
+
+    def _connect(self) -> None:
+        pass
+
+    async def _disconnect(self) -> None:
+        pass
+
+
+class Service(Runner):
+    _waits_for = "database"
+
+    def __init__(self, name: str, environment: Environment, engine: AsyncEngine, *, on_broker: bool = True) -> None:
+        self.engine, self._on_broker = engine, on_broker
+        self.vault = Vault(environment.secret_key.get_secret_value())
+        self.broker = Broker(environment.broker_url.get_secret_value(), name)
+        self._identity: int | None = None
+        super().__init__(name, environment)
+
     def keep_lease(self) -> None:
         async def renew() -> None:
             async with self.engine.begin() as db:
@@ -59,15 +105,6 @@ class Service:
                     self._identity = await presence.arrive(db, self.presence)
 
         self.loop("lease", renew, every=self.renew_every * 2)
-
-    def _troubles(self) -> dict[str, str]:
-        troubles = {loop.name: loop.trouble for loop in self._loops if loop.trouble}
-        troubles |= {loop.name: "starting" for loop in self._loops if not loop.has_run and not loop.trouble}
-        if not self._started:
-            troubles["database"] = "not reached yet"
-        if self._on_broker and not self.broker.connected:
-            troubles["broker"] = "not connected"
-        return troubles
 
     async def reach_database(self) -> None:
         """Wait for the database, and bring it up to this version. Until then, a signal just ends the process."""
@@ -81,33 +118,22 @@ class Service:
                     log.warning("the database does not answer yet", error=(complaint := describe(error)))
                 await asyncio.sleep(0.5)
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """The loops run inside this block, which should last until `stopping` is set."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, self.stopping.set)
-        loops = [asyncio.create_task(loop.run()) for loop in self._loops]
+    def _troubles(self) -> dict[str, str]:
+        is_cut_off = self._on_broker and not self.broker.connected
+        return super()._troubles() | ({"broker": "not connected"} if is_cut_off else {})
+
+    def _connect(self) -> None:
         self.beside(keep_written(self.engine, self.vault, self.presence.metrics_url, self._troubles))
         if self._on_broker:
             self.beside(self.broker.connect(self._wake_all))
-        self._started = True
-        log.info("started", metrics=self.presence.metrics_url)
-        try:
-            yield
-        finally:
-            for loop in self._loops:
-                loop.stop()
-            await asyncio.wait(loops, timeout=_LAST_PASS_SECONDS)
-            for task in loops + self._tasks:
-                task.cancel()
-            await asyncio.gather(*loops, *self._tasks, return_exceptions=True)
-            await self.broker.close()
-            with suppress(*DATABASE_ERRORS):
-                async with asyncio.timeout(2), self.engine.begin() as db:
-                    if self._identity is not None:
-                        await presence.depart(db, self._identity)
-            await self.engine.dispose()
-            log.info("stopped")
+
+    async def _disconnect(self) -> None:
+        await self.broker.close()
+        with suppress(*DATABASE_ERRORS):
+            async with asyncio.timeout(2), self.engine.begin() as db:
+                if self._identity is not None:
+                    await presence.depart(db, self._identity)
+        await self.engine.dispose()
 
     def _wake_all(self) -> None:
         for loop in self._loops:

@@ -71,7 +71,7 @@ async def read_machines(db: AsyncConnection, with_load: Iterable[Job] = ()) -> d
         for name, runs in await fetch(
             db,
             """SELECT run.machine, count(*) FROM lock JOIN run ON run.id = lock.run_id
-               WHERE lock.name LIKE 'job:%' GROUP BY 1""",
+               WHERE lock.name LIKE 'job:%' AND run.machine NOT LIKE '%@%' GROUP BY 1""",
         ):
             machines[name.lower()].runs = runs
     return machines

@@ -8,11 +8,11 @@ SCOPES = ["read", "run", "operate", "admin", "full"]
 
 # Who may use each route, by the first line that has it. One that is not here must be for administrators alone.
 OPEN_TO = {
-    "public": """GET openapi.json definitions/schema /static/* /files/{} /sign-in /sign-in/with/{}
+    "public": """GET openapi.json asyncapi.json definitions/schema /static/* /files/{} /sign-in /sign-in/with/{}
                  POST session session/link""",
     "user": """GET jobs jobs/{}/why jobs/{}/next jobs/{}/current-run runs runs/{} runs/{}/output runs/{}/log runs/{}/files*
                    inbox uploads/* me tokens /pulse /me /my-jobs /inbox* / /runs*
-               POST inbox/* formats/{}/uploads jobs/{}/runs sign-in-links tokens
+               POST inbox/* formats/{}/uploads jobs/{}/runs jobs/{}/here sign-in-links tokens
                PUT me/password
                DELETE session tokens/{}""",
     "viewer": """GET events deliveries status machines rules batches* ledger triggers document* checks filed* /log
@@ -20,7 +20,7 @@ OPEN_TO = {
     "operator": """GET definitions definitions/{}/{} jobs/{}/revisions /forms/{} /jobs/{}/edit /jobs/{}/revisions
                    POST */hold */release jobs/{}/loads runs/{}/terminate scheduler/{} services/{}/{} executors/{}
                         eval previews deliveries/resend batches/* documents/{}/qa selection/* outlooks
-                   PUT definitions/{}/{} PATCH jobs""",
+                   PUT definitions/{}/{} executors/slots PATCH jobs""",
 }
 # These hand out or take away a way in, so a token needs the scope `full`, and no expiry.
 IN_PERSON = "POST sign-in-links tokens users/{}/tokens users/{}/reset PUT me/password DELETE tokens/{}"

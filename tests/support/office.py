@@ -8,13 +8,17 @@ from datetime import UTC, datetime, timedelta
 import httpx
 
 from qjs_console.api.app import build_app
+from qjs_console.gateway.access import Gateway
+from qjs_console.gateway.app import with_gateway
 from qjs_console.people import admit_owner
 from qjs_dispatcher.clock import Vigil
 from qjs_dispatcher.tick import tick
 from qjs_dispatcher.watch import watch
-from qjs_executor.store import Store
+from qjs_executor.console_store import ConsoleStore
+from qjs_executor.store import DatabaseStore
 from qjs_infra.database import BY_INDEX, Database, execute, fetch
 from qjs_infra.presence import Presence
+from qjs_infra.settings import WayToConsole
 from qjs_infra.vault import Vault
 from qjs_notifier.channels.webhooks import Webhooks
 from qjs_notifier.mail import MailRoom
@@ -78,7 +82,9 @@ class Office:
         self.vigil = Vigil(lambda: self._elapsed)
         self.app = build_app(self.console_engine, self.vault)
         self.app.state.database = Database(url, "backup")
-        self.http = httpx.AsyncClient(transport=httpx.ASGITransport(self.app), base_url="http://console/api/v1")
+        self.gateway = Gateway(Database(url, "console"), self.vault)
+        self.transport = httpx.ASGITransport(with_gateway(self.app, self.gateway))
+        self.http = httpx.AsyncClient(transport=self.transport, base_url="http://console/api/v1")
 
     async def open(self):
         async with self.engine.begin() as db:
@@ -87,8 +93,10 @@ class Office:
 
     async def close(self):
         for hand in self.hands:
-            await hand.store.leave()
-            await hand.store.engine.dispose()
+            if isinstance(hand.store, DatabaseStore):
+                await hand.store.leave()
+                await hand.store.engine.dispose()
+        await self.gateway.close()
         await self.webhooks.stop()
         await self.http.aclose()
         await self.engine.dispose()
@@ -123,8 +131,13 @@ class Office:
         assert response.is_success, response.text
         return response.json()
 
-    async def hire(self, machine="M1", slots=4):
-        store = Store(Database(self.url, f"executor{len(self.hands)}", BY_INDEX))
+    def through_console(self, token):
+        return ConsoleStore(WayToConsole(url="http://localhost"), token, self.transport)
+
+    async def hire(self, machine="M1", slots=4, *, token=None):
+        """With a machine's token, it goes through the console."""
+        database = Database(self.url, f"executor{len(self.hands)}", BY_INDEX)
+        store = self.through_console(token) if token else DatabaseStore(database, self.vault)
         me = Presence("executor", machine, "http://nowhere/metrics", timedelta(seconds=30), machine, slots)
         await store.register(me)
         self.hands.append(Hand(store, slots))

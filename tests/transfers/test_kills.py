@@ -13,9 +13,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from qjs_executor.calls.caller import carry_out
 from qjs_executor.site import Site
 from qjs_executor.wire import Unpacker, pack
+from qjs_infra.calls.caller import carry_out
 from qjs_infra.database import Database
 from qjs_infra.vault import Vault
 from tests.support.file_servers import ftp_server
@@ -60,12 +60,14 @@ def be_the_step(kind, settings, run, link, scratch, fatal):
 def attempt(firm, tmp_path):
     """Runs a step in a fork, for a run that stands by, and kills it at the given point. Returns whether it got through."""
     url, vault = firm.joining["QJS_DATABASE_URL"], Vault(firm.joining["QJS_SECRET_KEY"])
-    firm.apply({tmp_path.name: {"steps": [{"command": ["sleep", "600"]}]}})
-    run = firm.wait_for(firm.request(tmp_path.name), "RUNNING")["id"]
-    executor, engine = sql(url, "SELECT executor_id FROM run WHERE id = $1", run)[0][0], Database(url, "tests").engine()
-    loop = asyncio.new_event_loop()
+    engine, loop, standing_by = Database(url, "tests").engine(), asyncio.new_event_loop(), []
 
     def attempt(kind, settings, fatal=0):
+        if not standing_by:
+            firm.apply({tmp_path.name: {"steps": [{"command": ["sleep", "600"]}, {kind: settings}]}})
+            run = firm.wait_for(firm.request(tmp_path.name), "RUNNING")["id"]
+            standing_by.extend([run, sql(url, "SELECT executor_id FROM run WHERE id = $1", run)[0][0]])
+        run, executor = standing_by
         importlib.import_module(f"qjs_executor.steps.{kind}")
         (ours, its), unpacker = socket.socketpair(), Unpacker()
         if not (pid := os.fork()):
@@ -83,7 +85,7 @@ def attempt(firm, tmp_path):
     yield attempt
     loop.run_until_complete(engine.dispose())
     loop.close()
-    firm.post(f"runs/{run}/terminate")
+    firm.post(f"runs/{standing_by[0]}/terminate")
 
 
 def collect(folder):

@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from qjs_cli.console_client import get, post
+from qjs_cli.console_client import get, post, send
 from qjs_cli.printing import Columns, Json, Yes, confirm, print_done, print_listing
+from qjs_contracts.refusal import Refused
 
 commands = typer.Typer()
 Service = Literal["mail", "notifier", "dispatcher"]
@@ -37,13 +38,19 @@ def enable(service: Service) -> None:
 
 @commands.command()
 def executor(
-    action: Literal["pause", "resume", "end", "kill"],
+    action: Literal["pause", "resume", "end", "kill", "slots"],
     target: Annotated[
         str, typer.Argument(help="An executor, such as SCHED-1/2, or a machine for all of its executors.")
     ],
+    number: Annotated[int | None, typer.Argument(metavar="[N]", help="For `slots`: how many it is to have.")] = None,
 ) -> None:
-    """Pause an executor between steps, end it after its current jobs, kill those jobs, or resume it."""
-    print_done(post("executors", action, body={"target": target}))
+    """Pause an executor between steps, end it after its current jobs, kill those jobs, resume it, or set its slots."""
+    if (action == "slots") != (number is not None):
+        raise Refused(f"write it as: qjs executor {action} TARGET{' N' if action == 'slots' else ''}")
+    if number is None:
+        print_done(post("executors", action, body={"target": target}))
+    else:
+        print_done(send("PUT", "executors", "slots", body={"target": target, "slots": number}).json())
 
 
 @commands.command()

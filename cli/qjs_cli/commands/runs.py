@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, BinaryIO, TypeVar
 
 import typer
 
@@ -30,6 +30,7 @@ RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's number, or a 
 Params = Annotated[list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="Set a parameter.")]
 _OUTAGE_SECONDS = 120
 _TERMINATE_SECONDS = 15
+_WORK_IS_OVER = (*FINAL, Status.RAN)
 T = TypeVar("T")
 
 
@@ -77,6 +78,42 @@ def _in_a_line(run: dict[str, Any]) -> str:
     )
 
 
+def _wait_while(number: int, goes_on: Callable[[str], bool]) -> dict[str, Any]:
+    """Returns the run. Meanwhile, it says what the run waits for."""
+    said, answers = None, polls(lambda: get("runs", number))
+    while goes_on((found := next(answers))["status"]):
+        if found["wait_reason"] and found["detail"] != said:
+            said = found["detail"]
+            tell(_in_a_line(found))
+    return dict(found)
+
+
+def _output(number: int, tail: int | None, to: BinaryIO) -> Iterator[str]:
+    """Prints a run's output. Each time that there is no more for now, it gives the run's status."""
+    place = {"tail": tail}
+    for page in polls(
+        lambda: send("GET", "runs", number, "output", headers=None, **place), pause=lambda page: not page.content
+    ):
+        to.write(page.content)
+        to.flush()
+        place.update(tail=None, attempt=int(page.headers["QJS-Attempt"]), offset=int(page.headers["QJS-Offset"]))
+        if not page.content:
+            yield page.headers["QJS-Status"]
+
+
+def _run_here(job: str, request: dict[str, Any], to: BinaryIO) -> int:
+    from qjs_cli.own_computer import run_on_this_computer
+
+    def follow(number: int) -> None:
+        for status in _output(number, None, to):
+            if status in _WORK_IS_OVER:
+                return
+            if status == Status.WAITING:
+                _wait_while(number, lambda status: status == Status.WAITING)
+
+    return run_on_this_computer(job, request, follow)
+
+
 @commands.command()
 def run(
     job: str,
@@ -90,6 +127,9 @@ def run(
         str | None, typer.Option(help="An idempotency key: asking again with it makes no second run.")
     ] = None,
     anew: Annotated[bool, typer.Option("--anew", help="Begin a new batch in place of an unfinished one.")] = False,
+    here: Annotated[
+        bool, typer.Option("--here", help="Run it on this computer, and show its output. It needs run_local_ok.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Ask for a run now. The job's schedule and hold stay as they are."""
@@ -101,18 +141,22 @@ def run(
         "ignore_parents": ignore_parents,
         "ignore_quiet_hours": ignore_quiet_hours,
     }
-    asked = send("POST", "jobs", job, "runs", body=request, headers={"Idempotency-Key": key} if key else None).json()
-    tell(*asked.pop("messages"))
-    said, number = None, asked["id"]
+    if here and key:
+        raise Refused("--key cannot be used with --here.")
+    if here:
+        wait, number = True, _run_here(job, request, (sys.stderr if as_json else sys.stdout).buffer)
+    else:
+        asked = send(
+            "POST", "jobs", job, "runs", body=request, headers={"Idempotency-Key": key} if key else None
+        ).json()
+        tell(*asked.pop("messages"))
+        number = asked["id"]
     if wait:
-        for asked in polls(lambda: get("runs", number)):
-            if asked["status"] in FINAL:
-                break
-            if asked["wait_reason"] and asked["detail"] != said:
-                said = asked["detail"]
-                tell(_in_a_line(asked))
+        asked = _wait_while(number, lambda status: status not in FINAL)
     if as_json:
         print_json(asked)
+    elif here:
+        tell(_in_a_line(asked))
     else:
         print(
             _in_a_line(asked)
@@ -178,14 +222,8 @@ def logs(
     tail: Annotated[int | None, typer.Option(min=0, metavar="BYTES", help="Begin this far before the end.")] = None,
 ) -> None:
     """Print a run's output."""
-    number, place = _run_number(run, waiting=follow), {"tail": tail}
-    for page in polls(
-        lambda: send("GET", "runs", number, "output", headers=None, **place), pause=lambda page: not page.content
-    ):
-        sys.stdout.buffer.write(page.content)
-        sys.stdout.buffer.flush()
-        place.update(tail=None, attempt=int(page.headers["QJS-Attempt"]), offset=int(page.headers["QJS-Offset"]))
-        if not page.content and (not follow or page.headers["QJS-Status"] in (*FINAL, Status.RAN)):
+    for status in _output(_run_number(run, waiting=follow), tail, sys.stdout.buffer):
+        if not follow or status in _WORK_IS_OVER:
             return
 
 
@@ -215,7 +253,7 @@ def terminate(run: RunId) -> None:
     number = _run_number(run, waiting=True)
     answer, deadline = post("runs", number, "terminate"), time.monotonic() + _TERMINATE_SECONDS
     for found in polls(lambda: get("runs", number)):
-        if found["status"] in (*FINAL, Status.RAN):
+        if found["status"] in _WORK_IS_OVER:
             print(_in_a_line(found))
             return
         if time.monotonic() > deadline:

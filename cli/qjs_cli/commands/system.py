@@ -20,6 +20,9 @@ Slots = Annotated[
     int | None, typer.Option(min=1, max=1024, help="Jobs at once for an executor (4), or chunks for qfilestep (3).")
 ]
 Port = Annotated[int | None, typer.Option(min=1, max=65535, help=f"The console's port. At first, {DEFAULT_PORT}.")]
+Host = Annotated[str | None, typer.Option(help="The address that the console listens on. At first, 127.0.0.1.")]
+TlsCert = Annotated[str | None, typer.Option(metavar="FILE", help="Serve HTTPS, with this PEM certificate and chain.")]
+TlsKey = Annotated[str | None, typer.Option(metavar="FILE", help="Its private key.")]
 
 
 _CHUNKS_AT_ONCE = 3
@@ -78,22 +81,29 @@ def up(
     machine: Machine = None,
     slots: Slots = None,
     port: Port = None,
+    host: Host = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    no_tls: Annotated[bool, typer.Option("--no-tls", help="Forget the certificate of an earlier start.")] = False,
 ) -> None:
     """Start everything on this computer, and keep it running.
 
     Uses QJS_DATABASE_URL and QJS_BROKER_URL when they are set, and otherwise runs PostgreSQL and RabbitMQ itself.
     """
+    from qjs_cli.local.doors import door_options
     from qjs_cli.local.layout import lay_out, switches_in_words
     from qjs_cli.local.supervisor import Supervisor, stop_recorded, take_home
 
     home, demo = Home(), demo or demo_size is not None
     for variable in ("QJS_URL", "QJS_TOKEN"):
         os.environ.pop(variable, None)
+    door = door_options(host, tls_cert, tls_key, no_tls)
     if (lock := take_home(home)) is None:
         kept = home.read("installation")
         asked = {"machine": machine, "slots": slots, "port": port}
         running = kept | {"port": kept.get("ports", {}).get("console")}
-        if not detach or any(value and value != running.get(key) for key, value in asked.items()):
+        moved = any(value != kept.get("door", {}).get(key) for key, value in door.items())
+        if not detach or moved or any(value and value != running.get(key) for key, value in asked.items()):
             raise Refused(f"qjs is already running from {home.path}. Stop it first with: qjs down")
         if demo:
             _add_demo(demo_size)
@@ -101,7 +111,7 @@ def up(
         return
     with lock:
         stop_recorded(home)
-        layout = lay_out(home, machine, slots, port)
+        layout = lay_out(home, machine, slots, port, door)
         leave_the_terminal = _detach(home) if detach else None
 
         def on_ready() -> None:
@@ -109,6 +119,7 @@ def up(
                 _add_demo(demo_size)
             tell(f"qjs is ready at {layout.url}, as machine {layout.machine}. Its data and logs are in {home.path}.")
             _print_sign_in_link()
+            tell(*layout.notes)
             if demo:
                 tell("Try, in another terminal: qjs jobs, qjs runs, qjs why demo-failure, qjs preview demo-idle")
             tell(*switches_in_words(home.environment()))
@@ -204,15 +215,28 @@ def serve(
     machine: Machine = None,
     slots: Slots = None,
     port: Port = None,
-    host: Annotated[str, typer.Option(help="The address that the console listens on.")] = "127.0.0.1",
+    host: Host = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    local_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="The console also speaks plain HTTP here, on loopback.")
+    ] = None,
 ) -> None:
     """Run one service in the foreground. Its settings come from the environment: see `qjs env`."""
     import gc
 
     import uvloop
 
-    from qjs_infra.settings import read_environment
+    from qjs_infra.settings import MachineEnvironment, read_environment, read_settings
 
+    if os.environ.get("QJS_MACHINE_TOKEN"):
+        from qjs_executor.main import serve_through_console
+
+        if service != ServiceName.EXECUTOR:
+            raise Refused("QJS_MACHINE_TOKEN is set, and with that only an executor can run.")
+        own = read_settings(MachineEnvironment, "`qjs machine add NAME` prints a machine's settings.")
+        uvloop.run(serve_through_console(own, machine, slots or DEFAULT_SLOTS))
+        return
     if not os.environ.get("QJS_DATABASE_URL"):
         with suppress(Refused):
             os.environ.update(Home().environment() | os.environ)
@@ -236,7 +260,9 @@ def serve(
             work = serve_qfilestep(environment, slots or _CHUNKS_AT_ONCE)
         case ServiceName.CONSOLE:
             from qjs_console.main import serve as serve_console
+            from qjs_infra.listening import Door
 
-            work = serve_console(environment, host, port or DEFAULT_PORT)
+            doors = [Door(host or "127.0.0.1", port or DEFAULT_PORT, tls_cert, tls_key)]
+            work = serve_console(environment, [*doors, Door("127.0.0.1", local_port)] if local_port else doors)
     gc.freeze()  # the libraries' objects never go away, so the collector need not walk them in mid-burst
     uvloop.run(work)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 
+from qjs_cli.local.doors import outer_door
 from qjs_cli.local.forking import Forked
 from qjs_cli.local.home import DEFAULT_PORT, DEFAULT_SLOTS, Home, machine_name
 from qjs_contracts.refusal import Refused
@@ -23,6 +24,7 @@ class Layout:
     services: list[Program]
     url: str
     machine: str
+    notes: list[str]
 
 
 def _is_healthy(port: int) -> bool:
@@ -49,7 +51,9 @@ def switches_in_words(environment: dict[str, str]) -> list[str]:
     ]
 
 
-def lay_out(home: Home, machine: str | None, slots: int | None, port: int | None) -> Layout:
+def lay_out(
+    home: Home, machine: str | None, slots: int | None, port: int | None, door: dict[str, str | None]
+) -> Layout:
     """What is not given is as it was at the last start."""
     if port and not is_free(port):
         raise Refused(f"port {port} is in use. Choose another with --port.")
@@ -67,7 +71,12 @@ def lay_out(home: Home, machine: str | None, slots: int | None, port: int | None
         return str(kept.setdefault("generated", {}).setdefault(name, secrets.token_hex(24)))
 
     earlier = kept.get("environment", {})
-    environment = {"QJS_URL": f"http://127.0.0.1:{port_of('console')}", "QJS_TOKEN": f"qjs_{generated('token')}"}
+    kept["door"] = kept.get("door", {}) | door
+    # Other computers have been told this port, so it does not give way to another program as the rest do.
+    outer = outer_door(kept["door"], ports["console"])
+    kept["outer_url"], local_port = outer and outer.url, port_of("console on loopback" if outer else "console")
+    listening = [*outer.options, "--local-port", str(local_port)] if outer else ["--port", str(local_port)]
+    environment = {"QJS_URL": f"http://127.0.0.1:{local_port}", "QJS_TOKEN": f"qjs_{generated('token')}"}
     environment["QJS_SECRET_KEY"] = (
         os.environ.get("QJS_SECRET_KEY") or earlier.get("QJS_SECRET_KEY") or generated("key")
     )
@@ -102,7 +111,7 @@ def lay_out(home: Home, machine: str | None, slots: int | None, port: int | None
 
     services = [
         service("executor", "--machine", kept["machine"], "--slots", str(kept["slots"])),
-        service("console", "--port", str(ports["console"])),
+        service("console", *listening),
         service("dispatcher"),
         service("notifier"),
         service("qfilestep"),
@@ -115,4 +124,4 @@ def lay_out(home: Home, machine: str | None, slots: int | None, port: int | None
         build(prefix, home.path / (name := build.__name__), ports[name], generated(name), *more[name])
         for build in embedded
     ]
-    return Layout(servers, services, environment["QJS_URL"], kept["machine"])
+    return Layout(servers, services, environment["QJS_URL"], kept["machine"], outer.notes if outer else [])

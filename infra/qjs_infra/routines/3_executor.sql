@@ -6,12 +6,13 @@ DECLARE
     at_time timestamptz := qjs_now();
     wanted int := cardinality(free_slots);
     own_machine text;
+    only_run bigint;
     cap int;
     claimed bigint[];
 BEGIN
-    SELECT process.machine,
+    SELECT coalesce(process.machine, process.name), process.run_id,
            (SELECT machines #>> ARRAY[lower(process.machine), 'cap'] FROM scheduler LIMIT 1)
-    INTO own_machine, cap
+    INTO own_machine, only_run, cap
     FROM process
     WHERE id = executor AND coalesce(ended_at, 'infinity') = 'infinity'
       AND NOT EXISTS (SELECT FROM switch WHERE switch.name = lower(process.name));
@@ -27,6 +28,7 @@ BEGIN
     WITH picked AS MATERIALIZED (
         SELECT id, revision_id FROM run
         WHERE status = 'DUE' AND machine = own_machine AND (start_by IS NULL OR start_by > at_time)
+          AND id = coalesce(only_run, id)
         ORDER BY queued_at, run_order, id
         LIMIT wanted
         FOR NO KEY UPDATE SKIP LOCKED
@@ -45,6 +47,21 @@ BEGIN
         PERFORM qjs_record(claimed);
     END IF;
     RETURN claimed;
+END $$;
+
+-- A person's own computer has left. Nothing else may take its run, so that does not start, and is not tried again.
+CREATE OR REPLACE FUNCTION qjs_abandon(executor bigint, silently boolean) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    computer process;
+BEGIN
+    SELECT * INTO computer FROM process WHERE id = executor AND run_id IS NOT NULL;
+    IF FOUND THEN
+        DELETE FROM credential WHERE id = computer.credential_id;
+        PERFORM qjs_skip(ARRAY[computer.run_id], CASE WHEN silently THEN 'lost' ELSE 'terminated' END,
+                         computer.name || CASE WHEN silently THEN ' went silent' ELSE ' stopped waiting for it' END);
+        UPDATE run SET stop_by = coalesce(stop_by, computer.name)
+        WHERE id = computer.run_id AND status || '' IN ('SPAWNED', 'STARTED', 'RUNNING');
+    END IF;
 END $$;
 
 -- SPAWNED -> STARTED -> RUNNING, with the steps and the output so far.

@@ -63,8 +63,9 @@ BEGIN
             END IF;
             UPDATE batch SET superseded = true
             WHERE job_id = asker.job_id AND NOT superseded AND (run_id <> of_run OR step = of_step);
-            INSERT INTO batch (trigger, frozen, job_id, run_id, attempt, step, opened, made_at)
-            VALUES (of_trigger, qjs_freeze(of_trigger, request), asker.job_id, of_run, of_attempt, of_step, 0, qjs_now())
+            INSERT INTO batch (trigger, frozen, job_id, run_id, attempt, step, load, opened, made_at)
+            VALUES (of_trigger, qjs_freeze(of_trigger, request - 'load'), asker.job_id, of_run, of_attempt, of_step,
+                    request ->> 'load', 0, qjs_now())
             RETURNING * INTO own;
         END IF;
         PERFORM qjs_reopen_batch(own.id, NULL);

@@ -4,18 +4,18 @@ Runs, locks, events and output have no foreign keys: they are written thousands 
 revisions that they point to are never removed.
 """
 
-from qjs_infra.tables import access, accounts, figures, files, health, listing, notices, scheduling, subscribers
+from qjs_infra.tables import (
+    access,
+    accounts,
+    figures,
+    files,
+    health,
+    listing,
+    machines,
+    notices,
+    scheduling,
+    subscribers,
+)
 from qjs_infra.tables.columns import metadata
 
-__all__ = [
-    "access",
-    "accounts",
-    "figures",
-    "files",
-    "health",
-    "listing",
-    "metadata",
-    "notices",
-    "scheduling",
-    "subscribers",
-]
+__all__ = ["access", "accounts", "figures", "files", "health", "listing", "machines", "metadata", "notices", "scheduling", "subscribers"]

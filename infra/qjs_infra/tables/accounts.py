@@ -42,6 +42,7 @@ batch = Table(
     Column("run_id", BigInteger),
     Column("attempt", SmallInteger),
     Column("step", Integer),
+    Column("load", Text),  # the key of the loaded file that it follows
     required("status", Text, default="'opening'"),
     required("opened", Integer, default="1"),  # how often, so that work on an earlier opening cannot end this one
     required("stop", Boolean, default="false"),

@@ -65,6 +65,8 @@ process = Table(
     required("name", Text),
     Column("machine", Text),
     Column("slots", Integer),
+    Column("credential_id", BigInteger),  # of an executor that goes through the console
+    Column("run_id", BigInteger),  # the one run that a person's own computer may claim
     required("tools", ARRAY(Text), default="'{}'"),  # the outside programs that an executor found at its start
     required("host", Text),
     required("pid", Integer),

@@ -1,16 +1,18 @@
 """The console service."""
 
 import asyncio
-import socket
 from collections.abc import Generator
 from contextlib import contextmanager
+from typing import Any
 
 import uvicorn
 
 from qjs_console.api.app import build_app
+from qjs_console.gateway.access import Gateway
+from qjs_console.gateway.app import with_gateway
 from qjs_console.people import admit_owner
-from qjs_contracts.refusal import Refused
 from qjs_infra.database import Database
+from qjs_infra.listening import Door
 from qjs_infra.service import Service
 from qjs_infra.settings import Environment
 
@@ -22,13 +24,10 @@ class _Server(uvicorn.Server):
         yield
 
 
-async def serve(environment: Environment, host: str, port: int) -> None:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise Refused(f"cannot listen on {host}:{port}: {error.strerror}. Choose another port with --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    engine = Database(environment.database_url.get_secret_value(), "console", patience=600).engine(check=True)
+async def serve(environment: Environment, doors: list[Door]) -> None:
+    opened = [(door.tls_options(), door.open()) for door in doors]
+    database = Database(environment.database_url.get_secret_value(), "console", patience=600)
+    engine = database.engine(check=True)
     service = Service("console", environment, engine, on_broker=False)
     await service.reach_database()
     if environment.token:
@@ -39,10 +38,19 @@ async def serve(environment: Environment, host: str, port: int) -> None:
     app.state.database = Database(environment.database_url.get_secret_value(), "backup")
     app.state.broker_url = environment.broker_url.get_secret_value()
     app.state.broker_api_url = environment.broker_api_url and environment.broker_api_url.get_secret_value()
-    server = _Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=5))
+    whole = with_gateway(app, gateway := Gateway(database, service.vault))
+    options: dict[str, Any] = {"log_config": None, "access_log": False, "ws": "none", "timeout_graceful_shutdown": 5}
+    servers = {
+        _Server(uvicorn.Config(whole, lifespan="off" if number else "auto", **options, **tls)): listener
+        for number, (tls, listener) in enumerate(opened)
+    }
     async with service.running():
-        serving = asyncio.create_task(server.serve([listener]))
-        serving.add_done_callback(lambda _: service.stopping.set())
+        serving = [asyncio.create_task(server.serve([listener])) for server, listener in servers.items()]
+        for task in serving:
+            task.add_done_callback(lambda _: service.stopping.set())
         await service.stopping.wait()
-        server.should_exit = True
-        await serving
+        await gateway.news.close()
+        for server in servers:
+            server.should_exit = True
+        await asyncio.gather(*serving)
+        await gateway.close()

@@ -22,10 +22,7 @@ from qjs_infra.transitions import record, skip
 PlainText = Annotated[str, StringConstraints(max_length=100_000, pattern=r"^[^\x00]*$")]
 
 # Any run of a load goes on with that load's batch, so there is nothing to choose.
-_UNFINISHED = """
-SELECT * FROM qjs_unfinished_batch(:job) unfinished
-WHERE NOT EXISTS (SELECT FROM batch WHERE id = unfinished.id AND frozen #>> '{params,qjs_load}' IS NOT NULL)
-"""
+_UNFINISHED = "SELECT * FROM qjs_unfinished_batch(:job) WHERE load IS NULL"
 
 
 class Request(BaseModel):
@@ -92,10 +89,12 @@ async def request_run(
     request: Request,
     of_run: int | None = None,
     key: str | None = None,
+    here: str | None = None,
 ) -> Requested:
     """With `of_run`, a request to resume is refused unless that is the run which it would resume.
 
-    A request with a `key` that the job has had before makes no run, and gives the earlier one.
+    A request with a `key` that the job has had before makes no run, and gives the earlier one. With `here`, only that
+    computer of the caller's may run it.
     """
     definition, operator = job.definition, caller.role.covers(Role.OPERATOR)
     if not operator:
@@ -113,6 +112,8 @@ async def request_run(
     for name in request.params.keys() - definition.params.keys():
         raise Unknown("parameter", name, definition.params)
     stored = request.model_dump(exclude_defaults=True, exclude={"steps"}) | {"operator": operator}
+    if here:
+        stored["here"] = here
     if 0 < len(chosen := _step_numbers(job.steps, request.steps)) < len(job.steps):
         stored["steps"] = chosen
     if request.resume:

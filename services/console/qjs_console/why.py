@@ -85,7 +85,8 @@ class _Inquiry:
             sentence = (
                 f"was running ({since}), but its executor has stopped answering; unless it returns, the run is lost"
             )
-            return self._because("silent", sentence, self._machine_fix(run.machine))
+            fix = None if "here" in (run.request or {}) else self._machine_fix(run.machine)
+            return self._because("silent", sentence, fix)
         if run.status == Status.STARTED:
             sentence = f"stands between two steps ({since}), because its executor is paused"
             return self._because("executor paused", sentence, fixes.resume_executors(run.machine))
@@ -94,6 +95,8 @@ class _Inquiry:
         return self._because("running", f"is running now ({since})", fixes.read_output(run.id, follow=True))
 
     async def _without_a_slot(self, run: Record) -> Why:
+        if "here" in (run.request or {}):
+            return self._because("starting", f"is about to start on {run.machine} (run {run.id})")
         machine = self._world.machines[run.machine.lower()]
         if not (machine.responsive and machine.slots):
             sentence = f"is due, but machine {machine.name} is offline or takes no work"

@@ -6,7 +6,16 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from qjs_contracts.admission import PATIENCE, Admit, Candidate, Skip, Wait, World, decide
+from qjs_contracts.admission import (
+    PATIENCE,
+    Admit,
+    Candidate,
+    OwnComputer,
+    Skip,
+    Wait,
+    World,
+    decide,
+)
 from qjs_contracts.statuses import Cause, WaitReason
 from qjs_contracts.waiting_line import lines_left
 from qjs_dispatcher.fire import set_aside
@@ -87,6 +96,7 @@ async def _candidates(db: AsyncConnection, state: State, rows: Sequence[Record])
         run = Candidate(
             row.id, row.job_id, job, row.origin, row.place, row.attempt, row.retry_at, "ignore_quiet_hours" in request
         )
+        run.here = OwnComputer.asked_in(request)
         found.append((row, run))
         if job.run_if_done and row.attempt == 1 and "ignore_parents" not in request:
             with_parents.append((row, run))

@@ -9,16 +9,14 @@ from typing import Any
 
 from prometheus_client import Counter, Gauge
 
-from qjs_contracts.refusal import Refused
 from qjs_contracts.statuses import Cause, Switched
-from qjs_executor.calls.caller import carry_out
-from qjs_executor.guard import Attempt
+from qjs_executor.guard import GRACE_SECONDS, Attempt
 from qjs_executor.process_tree import end_descendants
 from qjs_executor.slot_handle import SlotHandle
 from qjs_executor.store import Store
+from qjs_infra.embedded.packages import server_prefix
 from qjs_infra.logs import log, log_run
 from qjs_infra.presence import Presence
-from qjs_infra.vault import Vault
 
 _FINISHED = Counter("qjs_attempts_finished_total", "Attempts that this executor has finished.", ["cause"])
 _BUSY = Gauge("qjs_slots_busy", "Slots that are running a job.")
@@ -26,6 +24,8 @@ _SLOTS = Gauge("qjs_slots", "Slots of this executor.")
 
 # Jobs are stopped this far into a lease, so that they are gone before the dispatcher may give their locks away.
 _USABLE_LEASE = 5 / 6
+_BACKLOG_PAUSE_SECONDS = 0.05
+_SLOTS_PER_RENEWAL = 16  # so that the start of many does not use up the lease
 
 
 def _attempt(record: dict[str, Any]) -> Attempt:
@@ -33,9 +33,11 @@ def _attempt(record: dict[str, Any]) -> Attempt:
 
 
 class Executor:
-    def __init__(self, store: Store, me: Presence, vault: Vault) -> None:
-        self._store, self._me, self._vault = store, me, vault
-        self.slots = [SlotHandle(number + 1, self._heard, self._slot_died) for number in range(me.slots or 0)]
+    def __init__(self, store: Store, me: Presence) -> None:
+        self._store, self._me = store, me
+        self.slots: list[SlotHandle] = []
+        self._wanted_slots = 0
+        self._stopped_all: dict[str, Any] | None = None
         self.wake_exchange: Callable[[], None] = lambda: None
         self.leaving = self.has_backlog = False
         self._lease, self._max_output = 0.0, 0
@@ -45,7 +47,7 @@ class Executor:
         self._reports: dict[Attempt, dict[str, Any]] = {}
         self._chunks: list[dict[str, Any]] = []
         self._calls: dict[Attempt, asyncio.Task[None]] = {}
-        _SLOTS.set(len(self.slots))
+        _SLOTS.set_function(lambda: self._wanted_slots)
         _BUSY.set_function(lambda: len(self._running()))
 
     def _running(self) -> dict[Attempt, SlotHandle]:
@@ -59,45 +61,82 @@ class Executor:
         self._wants_work = True
         self.wake_exchange()
 
+    async def hear_of_work(self) -> None:
+        self.look_for_work()
+        if self.has_backlog:
+            # Each slot claims as it comes free, so more wake-ups would only take time from the work.
+            await asyncio.sleep(_BACKLOG_PAUSE_SECONDS)
+
+    async def give_up(self, description: str) -> None:
+        """End the jobs, whose results nobody will take any more."""
+        self.leaving = True
+        self.stop_all(Cause.LOST, description)
+        await self._wait(lambda: not self._running(), GRACE_SECONDS + 5)
+        self._results.clear()
+
     def stop_all(self, cause: Cause, description: str) -> None:
+        if self.leaving:
+            self._stopped_all = {"cause": cause, "error": {"description": description}}
         for attempt, slot in self._running().items():
             slot.tell("stop", attempt, cause.value, description)
 
-    async def renew(self) -> float | None:
-        """Extend the lease, replace slots that have died, and carry out what people have asked for."""
+    def lose_time(self, seconds: float) -> None:
+        """The computer has slept. Its own clock has stood still, but the lease has gone on running out."""
+        self._lease -= seconds
+        self._tell_lease()
+
+    def _tell_lease(self) -> None:
         for slot in self.slots:
-            if slot.process is None:
-                await slot.start(self._me.machine or "")
+            slot.tell("lease", self._lease, self._switched == Switched.PAUSED)
+
+    async def _start_slots(self) -> bool:
+        """Those that are new, or have died. Returns whether more are to come."""
+        while len(self.slots) < self._wanted_slots:
+            self.slots.append(SlotHandle(len(self.slots) + 1, self._heard, self._slot_died))
+        missing = [slot for slot in self.slots[: self._wanted_slots] if slot.process is None]
+        for slot in missing[:_SLOTS_PER_RENEWAL]:
+            await slot.start(self._me.machine or self._me.name)
+        return len(missing) > _SLOTS_PER_RENEWAL
+
+    async def renew(self) -> float | None:
+        """Extend the lease, and carry out what people have asked for."""
         if self._store.identity is None:
             log.info("registered", executor=await self._store.register(self._me))
         asked_at, running = time.monotonic(), self._running()
-        renewal = await self._store.renew()
+        # A connection that has gone dead without a word must not use up the lease.
+        async with asyncio.timeout(max(self._me.lease.total_seconds() / 4, 2)):
+            renewal = await self._store.renew()
         if renewal is None:
             self._lease = 0
             self.stop_all(Cause.LOST, "its executor was given up for dead")
             return 0
         self._lease = asked_at + self._me.lease.total_seconds() * _USABLE_LEASE
         self._switched, self._max_output = renewal.switched, renewal.max_output
-        for slot in self.slots:
-            slot.tell("lease", self._lease, renewal.switched == Switched.PAUSED)
+        self._wanted_slots = renewal.slots
+        self._tell_lease()
 
-        still_running = self._running()
+        still_running, granted = self._running(), {(run, attempt): stop_by for run, attempt, stop_by in renewal.runs}
         for attempt, slot in still_running.items():
-            if stop_by := renewal.runs.get(attempt):
+            if stop_by := granted.get(attempt):
                 slot.tell("stop", attempt, Cause.TERMINATED.value, f"it was terminated by {stop_by}")
-            elif attempt in running and attempt not in renewal.runs:
+            elif attempt in running and attempt not in granted:
                 slot.tell("stop", attempt, Cause.LOST.value, "it was given up for lost")
-        if renewal.runs.keys() - running.keys() - still_running.keys() - self._results.keys():
+        if granted.keys() - running.keys() - still_running.keys() - self._results.keys():
             self._in_doubt = True
         if renewal.has_due or self._in_doubt:
             self.look_for_work()
-        return None
+        return 0 if await self._start_slots() else None
 
     async def exchange(self) -> None:
         """Write what has gathered since the last exchange, and claim a run for each free slot."""
         leased = time.monotonic() < self._lease
         may_claim = leased and self._wants_work and not (self.leaving or self._switched)
-        free = [slot.number for slot in self.slots if slot.ready and not slot.assignment] if may_claim else []
+        wanted = self.slots[: self._wanted_slots]
+        free = [slot.number for slot in wanted if slot.ready and not slot.assignment] if may_claim else []
+        # Only here, where no claim is on its way to them.
+        for slot in self.slots[self._wanted_slots :] if not self._in_doubt else []:
+            if slot.ready and not slot.assignment:
+                slot.retire()
         results, reports, chunks = dict(self._results), dict(self._reports), list(self._chunks)
         doubt = self._in_doubt and leased
         if not (results or reports or chunks or free or doubt):
@@ -126,13 +165,12 @@ class Executor:
 
     def _start(self, assignment: dict[str, Any]) -> None:
         slot = self.slots[assignment["slot"] - 1]
-        try:
-            sealed = assignment["secrets"] or {}
-            assignment["secrets"] = {name: self._vault.open(name, value) for name, value in sealed.items()}
-            if not slot.ready or slot.assignment:
-                raise Refused("its slot was lost before it started")
-        except Refused as refusal:
-            self._finished(assignment, {"cause": Cause.START, "error": {"description": str(refusal)}})
+        lost = (not slot.ready or slot.assignment) and "its slot was lost before it started"
+        if trouble := assignment.get("refusal") or lost:
+            self._finished(assignment, {"cause": Cause.START, "error": {"description": trouble}})
+            return
+        if self._stopped_all:  # its claim was on its way
+            self._finished(assignment, self._stopped_all)
             return
         assignment["clock_offset"] = assignment["now"] - time.monotonic()
         assignment["lease"], assignment["max_output"] = self._lease, self._max_output
@@ -167,8 +205,14 @@ class Executor:
             self.wake_exchange()
 
     async def _answer(self, slot: SlotHandle, run: int, attempt: int, call: dict[str, Any]) -> None:
-        engine, identity = self._store.engine_for_steps, self._store.identity or 0
-        answer = await carry_out(engine, self._vault, identity, run, attempt, call["call"], call["arguments"])
+        """It waits out an outage, for as long as the run lasts."""
+        # A step's own environment does not say where this computer's cache is.
+        answer = {"result": str(server_prefix() / "bin")} if call["call"] == "upkeep.embedded_programs" else None
+        while answer is None:
+            try:
+                answer = await self._store.call(run, attempt, call["call"], call["arguments"])
+            except ConnectionError:
+                await asyncio.sleep(0.25)
         slot.reply(answer | {"number": call["number"]})
 
     def _forget_call(self, attempt: Attempt) -> None:
@@ -199,6 +243,10 @@ class Executor:
             self._finished(assignment, {"cause": Cause.LOST, "error": {"description": "its slot's process was killed"}})
 
     async def wait_until_idle(self, seconds: float) -> None:
+        await self._wait(lambda: self.idle, seconds)
+
+    @staticmethod
+    async def _wait(condition: Callable[[], bool], seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        while not self.idle and time.monotonic() < deadline:
+        while not condition() and time.monotonic() < deadline:
             await asyncio.sleep(0.05)

@@ -48,7 +48,7 @@ class Folders:
     def _inside(self, path: Path) -> Path:
         real = path.resolve()
         if not any(real.is_relative_to(Path(folder["path"]).resolve()) for folder in self._folders.values()):
-            raise Refused(f"{path} is a link that leads out of the named folders")
+            raise Refused(f"{path} is a link that leads out of the named folders that the job uses")
         return path
 
     def path(self, name: str) -> Path:

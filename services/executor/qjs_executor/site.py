@@ -1,6 +1,5 @@
 """What a step that runs in a process of its own has to work with. To fail, it raises `Refused` or `StepFailed`."""
 
-import json
 import socket
 import time
 from collections.abc import Iterable, Mapping
@@ -11,9 +10,8 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from qjs_contracts.outcomes import files_by_step, outdated_files
-from qjs_contracts.paths import is_expression, without_placeholders
+from qjs_contracts.paths import free_name, is_expression, without_placeholders
 from qjs_contracts.refusal import Refused
-from qjs_contracts.statuses import BATCH_UNDER_WAY, BatchStatus
 from qjs_executor.folders import Folders
 from qjs_executor.wire import Unpacker, pack
 from qjs_executor.workplace import Workplace
@@ -54,7 +52,7 @@ class Site:
         print(line, flush=True)
 
     def call(self, name: str, /, **arguments: Any) -> Any:
-        """Have the executor run `qjs_executor.calls.<name>`. One at a time, with plain values."""
+        """Have the executor run `qjs_infra.calls.<name>`. One at a time, with plain values."""
         self._link.sendall(pack({"call": name, "arguments": arguments}))
         replies: list[Any] = []
         while not replies:
@@ -66,7 +64,7 @@ class Site:
         return replies[0]["result"]
 
     def defined(self, section: str, name: str | None = None) -> Any:
-        """An entry of the definitions as it is stored, with defaults left out; with no name, the whole section or None."""
+        """An entry of the definitions as it is stored, with defaults left out; with no name, what the job uses of the section."""
         return self.call("site.defined", section=section, name=name)
 
     def connection(self, name: str) -> dict[str, Any]:
@@ -120,8 +118,6 @@ class Site:
         An `attachment` goes out with the job's report, `html` and `text` go into that mail's body, and `private` is only
         kept. A file with a `record`, a type and an id, is found by it, and is never pruned.
         """
-        from qjs_executor.transfers.local_files import free_name
-
         if "/" not in (name := name or path.name):
             kept = files_by_step(self._workplace.history) | {self.step: self.facts.setdefault("kept", [])}
             kept[self.step].append(name := free_name(name, lambda one: any(one in names for names in kept.values())))
@@ -160,25 +156,3 @@ class Site:
             for mail in mails
         ]
         return int(self.call("site.mail", mails=keyed, kind="report" if is_the_work else "notice"))
-
-    def request_job(self, name: str, params: Mapping[str, str] | None = None, *, once: str = "") -> None:
-        """Ask for another job, once for each `once` over all retries and resumes."""
-        self.call("site.request_job", name=name, params=dict(params or {}), once=f"{self.step}-{name}-{once}")
-
-    def fire_trigger(self, trigger: str, accounts: Iterable[str]) -> None:
-        """Take these accounts through a trigger's rules, and wait. A step has one batch, which a retry goes on with."""
-        scan = {"trigger": trigger, "filter": "select jsonb_array_elements_text(:qjs_accounts::jsonb)"}
-        params = self.params | {"qjs_accounts": json.dumps(list(accounts))}
-        request = {
-            "step": self.step,
-            "scan": scan,
-            "params": params,
-            "max_accounts": self.definition.get("max_accounts"),
-        }
-        while (news := self.call("site.follow_batch", request=request))["status"] in BATCH_UNDER_WAY:
-            request = {"step": self.step}
-            time.sleep(0.1)
-        for line in news.get("summary") or []:
-            self.say(line)
-        if news["status"] != BatchStatus.DONE:
-            raise Refused(news["detail"] or f"its batch was {news['status']}")

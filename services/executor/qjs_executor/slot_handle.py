@@ -64,6 +64,10 @@ class SlotHandle(asyncio.Protocol):
             self.process = None
         self._on_death(self)
 
+    def retire(self) -> None:
+        self.ready = False
+        self._work.close()
+
     def assign(self, assignment: dict[str, Any]) -> None:
         self.assignment = assignment
         self._work.write(pack(assignment))

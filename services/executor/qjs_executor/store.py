@@ -1,124 +1,103 @@
-"""The one narrow boundary between an executor and the database."""
+"""The one narrow boundary between an executor and the scheduler, and its form that goes straight to the database."""
 
-from dataclasses import dataclass, replace
-from itertools import count
-from typing import Any
+from dataclasses import replace
+from typing import Any, Protocol
 
 import asyncpg
-from pydantic_core import from_json
 
-from qjs_contracts.admission import MACHINES
-from qjs_contracts.configuration import Settings
-from qjs_contracts.events import Event
-from qjs_infra import presence
-from qjs_infra.database import Database, as_json, execute, fetch, fetch_one, fetch_value, turn
-from qjs_infra.transitions import log_event, wake
-
-# An executor that was killed keeps its lease for a while, but its connections are gone at once. Its successor takes
-# over its number, and with the number whatever a person has done to it.
-_SIBLINGS = """
-SELECT name, renewed_at > qjs_now() - lease AS leased,
-       left('qjs executor ' || pid || '@' || host, 63) IN (
-           SELECT application_name FROM pg_stat_activity WHERE application_name <> current_setting('application_name')
-       ) AS connected
-FROM process WHERE ended_at IS NULL AND machine = :machine
-"""
-
-_RENEW = """
-UPDATE process SET renewed_at = qjs_now() WHERE id = :id AND ended_at IS NULL
-RETURNING (SELECT state FROM switch WHERE switch.name = lower(process.name)) AS switched,
-    EXISTS (SELECT FROM run WHERE status = 'DUE' AND machine = process.machine) AS has_due,
-    (SELECT (configuration #>> '{settings,max_output_mb}')::int FROM scheduler) AS max_output_mb,
-    (SELECT jsonb_agg(jsonb_build_array(id, attempt, stop_by)) FROM run
-     WHERE executor_id = process.id AND status IN ('SPAWNED', 'STARTED', 'RUNNING')) AS runs
-"""
+from qjs_infra import executor_store, watch_marks
+from qjs_infra.calls.caller import carry_out
+from qjs_infra.database import Database
+from qjs_infra.executor_store import Facts, Renewal
+from qjs_infra.presence import Presence
+from qjs_infra.surveys import Findings, Survey, next_survey
+from qjs_infra.vault import Vault
+from qjs_infra.watch_marks import Mark, Watched
 
 
-@dataclass(frozen=True, slots=True)
-class Renewal:
-    switched: str | None
-    has_due: bool
-    max_output: int
-    runs: dict[tuple[int, int], str | None]
-    """Each (run, attempt) that the database has on this executor, and who has asked to stop it."""
+class Store(Protocol):
+    """`executor_store`, `calls`, `watch_marks` and `surveys` of qjs_infra say what each of these does."""
+
+    identity: int | None
+    """None until it has registered, and again once it has been given up for dead."""
+
+    async def register(self, me: Presence) -> str: ...
+
+    async def renew(self) -> Renewal | None: ...
+
+    async def exchange(
+        self, results: Facts, reports: Facts, chunks: Facts, free_slots: list[int], held: list[int] | None
+    ) -> Facts: ...
+
+    async def call(self, run: int, attempt: int, name: str, arguments: dict[str, Any]) -> dict[str, Any]: ...
+
+    async def watched(self, machine: str) -> list[Watched]: ...
+
+    async def read_mark(self, job: int) -> Mark: ...
+
+    async def write_mark(self, mark: Mark, value: dict[str, Any], request: dict[str, Any] | None) -> bool: ...
+
+    async def set_aside(self, job: int, detail: str) -> None: ...
+
+    async def survey(self, findings: Findings | None) -> Survey | None: ...
+
+    async def leave(self) -> None: ...
 
 
-class Store:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+class DatabaseStore:
+    def __init__(self, database: Database, vault: Vault) -> None:
+        self._database, self._vault = database, vault
         self.engine = database.engine()
         # Apart from the lease's, which must never wait behind a large file.
-        self.engine_for_steps = replace(database, session={}, patience=600).engine()
+        self._for_steps = replace(database, session={}, patience=600).engine()
         self.identity: int | None = None
-        # The exchange runs hundreds of times a second, so it goes straight to the driver.
         self._direct: asyncpg.Connection[Any] | None = None
 
-    async def register(self, me: presence.Presence) -> str:
-        """Take a new identity, and return its name: the machine's, and the lowest number that is free on it."""
-        assert me.machine
-        async with turn(self.engine) as db:
-            machine = await fetch_value(
-                db,
-                """INSERT INTO machine (key, name) VALUES (lower(:name), :name)
-                   ON CONFLICT (key) DO UPDATE SET name = machine.name RETURNING name""",
-                name=me.machine,
-            )
-            siblings = await fetch(db, _SIBLINGS, machine=machine)
-            taken = {sibling.name for sibling in siblings if sibling.connected}
-            name = next(name for number in count(1) if (name := f"{machine}/{number}") not in taken)
-            identity = await presence.arrive(db, replace(me, name=name, machine=machine))
-            await wake(db, MACHINES)
-            if not any(sibling.leased for sibling in siblings):
-                await execute(db, "UPDATE machine SET online_since = qjs_now() WHERE name = :name", name=machine)
-                await log_event(db, Event.MACHINE_ONLINE, machine=machine, notice=True)
-                await wake(db, f"startup:{machine.lower()}")
-        self.identity = identity
+    async def register(self, me: Presence) -> str:
+        self.identity, name = await executor_store.register(self.engine, me)
         return name
 
     async def renew(self) -> Renewal | None:
-        """None when this identity has been given up for dead."""
-        async with self.engine.begin() as db:
-            row = await fetch_one(db, _RENEW, id=self.identity)
-        if row is None:
+        if (renewal := await executor_store.renew(self.engine, self.identity)) is None:
             self.identity = None
-            return None
-        megabytes = row.max_output_mb or Settings.model_fields["max_output_mb"].default
-        runs = {(run, attempt): stop_by for run, attempt, stop_by in row.runs or []}
-        return Renewal(row.switched, row.has_due, megabytes << 20, runs)
+        return renewal
 
     async def exchange(
-        self,
-        results: list[dict[str, Any]],
-        reports: list[dict[str, Any]],
-        chunks: list[dict[str, Any]],
-        free_slots: list[int],
-        held: list[int] | None,
-    ) -> list[dict[str, Any]]:
-        """Finish, report and claim in one commit. Sending the same again changes nothing more."""
+        self, results: Facts, reports: Facts, chunks: Facts, free_slots: list[int], held: list[int] | None
+    ) -> Facts:
         if self._direct is None:
             self._direct = await self._database.connect()
         try:
-            claimed = await self._direct.fetchval(
-                "SELECT qjs_exchange($1, $2, $3, $4, $5, $6)",
-                self.identity,
-                as_json(results),
-                as_json(reports),
-                as_json(chunks),
-                free_slots,
-                held,
+            return await executor_store.exchange(
+                self._direct, self._vault, self.identity, results, reports, chunks, free_slots, held
             )
         except BaseException:
             self._direct.terminate()
             self._direct = None
             raise
-        assignments: list[dict[str, Any]] = from_json(claimed)
-        return assignments
+
+    async def call(self, run: int, attempt: int, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        return await carry_out(self._for_steps, self._vault, self.identity or 0, run, attempt, name, arguments)
+
+    async def watched(self, machine: str) -> list[Watched]:
+        return await watch_marks.watched(self._for_steps, machine)
+
+    async def read_mark(self, job: int) -> Mark:
+        return await watch_marks.read(self._for_steps, job)
+
+    async def write_mark(self, mark: Mark, value: dict[str, Any], request: dict[str, Any] | None) -> bool:
+        return await watch_marks.write(self._for_steps, mark, value, request)
+
+    async def set_aside(self, job: int, detail: str) -> None:
+        await watch_marks.set_aside(self._for_steps, job, detail)
+
+    async def survey(self, findings: Findings | None) -> Survey | None:
+        return await next_survey(self._for_steps, self.identity, findings)
 
     async def leave(self) -> None:
-        await self.engine_for_steps.dispose()
+        await self._for_steps.dispose()
         if self._direct:
             self._direct.terminate()
             self._direct = None
         if self.identity is not None:
-            async with turn(self.engine) as db:
-                await presence.depart(db, self.identity)
+            await executor_store.leave(self.engine, self.identity)

@@ -58,6 +58,7 @@ def test_the_fields_of_the_screen_come_along(qlawe):
         "Job Group": "Night",
         "Run One Time": "Y",
         "Userlist": "CLERK1, CLERK2",
+        "Run Process Local OK": "Y",
         "Lan Notify": "admin",
         "If Error Email": "ops@example.com",
         "Notify by email": "not an address",
@@ -77,6 +78,7 @@ def test_the_fields_of_the_screen_come_along(qlawe):
         "Night",
         True,
     )
+    assert (job.run_local_ok, "own PC" in found.listed) == (True, False)
     assert (job.users, job.notify.lan, job.notify.on_error) == (["CLERK1", "CLERK2"], ["admin"], ["ops@example.com"])
     assert (job.report.to, job.report.file) == (
         ["Desk <desk@example.com>"],

@@ -5,6 +5,7 @@ transaction of the firm's. That then commits, and the chunk is settled. After a 
 letters, so only its tasks are completed again.
 """
 
+import getpass
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,7 @@ class Batch:
             descr=self._group.get("description", ""),
             folder=sender.folder and str(sender.folder),
             printer=sender.printer,
+            user=getpass.getuser(),
         )
         self._site.say(f"Batch {batch['id']} of {self._code}: {len(tasks):,} tasks to do.")
         for entries in maker.chunks(tasks):

@@ -12,6 +12,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from qjs_contracts.refusal import Refused
+from qjs_contracts.statuses import BATCH_UNDER_WAY, BatchStatus
 from qjs_executor.databases import Database
 from qjs_executor.loading.loader import Loaded
 from qjs_executor.receipts import Receipts
@@ -49,14 +51,25 @@ class FollowUps:
             self._notes.amend(key, json.dumps(left[key]))
         return left
 
+    def _fire_trigger(self, key: str, note: Mapping[str, Any]) -> None:
+        """Take the accounts through the trigger's rules, and wait."""
+        site, which = self._site, {"trigger": note["trigger"], "accounts": note["accounts"]}
+        news = site.call("loads.fire_trigger", step=site.step, key=key, since=note["first_run"], **which)
+        while news["status"] in BATCH_UNDER_WAY:
+            time.sleep(0.1)
+            news = site.call("loads.batch_news", step=site.step)
+        for line in news.get("summary") or []:
+            site.say(line)
+        if news["status"] != BatchStatus.DONE:
+            raise Refused(news["detail"] or f"its batch was {news['status']}")
+
     def carry_out(self, key: str, note: Mapping[str, Any]) -> None:
         site = self._site
         if note.get("trigger") and note["accounts"]:
             anew = bool(site.request.get("anew"))
             if not site.call("loads.take_up_batch", step=site.step, key=key, since=note["first_run"], anew=anew):
-                site.params = site.params | {"qjs_load": key}
-                site.fire_trigger(note["trigger"], note["accounts"])
+                self._fire_trigger(key, note)
                 site.call("loads.set_batches_aside", step=site.step)
         for job in note.get("jobs", []):
-            site.call("loads.request_job", name=job, file=note["file"], key=key)
+            site.call("loads.request_job", name=job, file=note["file"], key=key, since=note["first_run"])
             site.say(f"Asked for {job}.")

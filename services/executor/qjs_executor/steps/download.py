@@ -4,10 +4,11 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
+from qjs_contracts.paths import free_name
 from qjs_contracts.refusal import Refused
 from qjs_executor.site import Site
 from qjs_executor.transfers.landing import Landing
-from qjs_executor.transfers.local_files import Entry, free_name, safe_name, settled
+from qjs_executor.transfers.local_files import Entry, safe_name, settled
 from qjs_executor.transfers.route import FileTrouble, settle_seconds
 from qjs_executor.transfers.servers import FileServer, address_of, open_server, remote_folder
 

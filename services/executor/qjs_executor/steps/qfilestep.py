@@ -26,7 +26,7 @@ def _progress(news: dict[str, Any]) -> str:
 
 def _follow(workplace: Workplace, request: dict[str, Any], seconds: float) -> dict[str, Any] | None:
     """How the batch stands, or None if the executor has not said within that time."""
-    workplace.link.call({"call": "site.follow_batch", "arguments": {"request": request}})
+    workplace.link.call({"call": "site.follow_batch", "arguments": request})
     while select.select([workplace.link], [], [], seconds)[0]:
         for reply in workplace.link.replies():
             return dict(reply.get("result") or {"status": BatchStatus.REFUSED, "detail": reply["refusal"]})
@@ -48,12 +48,7 @@ def _stop(workplace: Workplace) -> None:
 
 
 def run_qfilestep(step: dict[str, Any], workplace: Workplace) -> None:
-    request = {
-        "step": workplace.step_number,
-        "scan": step["qfilestep"],
-        "params": {name: workplace.masker.text(value) for name, value in workplace.params.items()},
-        "max_accounts": workplace.job.get("max_accounts"),
-    }
+    request = {"step": workplace.step_number}
     workplace.pid = os.getpid()
     workplace.report()
     said, say_at = None, time.monotonic() + 1

@@ -7,11 +7,11 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Iterable
-from itertools import count
 from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple
 
+from qjs_contracts.paths import free_name
 from qjs_executor.folders import matches, sync_to_disk, whole_file
 
 SET_ASIDE = "set-aside"
@@ -79,12 +79,6 @@ def safe_name(given: str) -> str:
     stem, ending = os.path.splitext(name.lstrip(". -").rstrip(". ") or "unnamed")  # noqa: PTH122
     ending = ending[:20]
     return stem.encode()[: _LONGEST_NAME - len(ending.encode())].decode(errors="ignore") + ending
-
-
-def free_name(name: str, is_taken: Callable[[str], object]) -> str:
-    stem, ending = os.path.splitext(name)  # noqa: PTH122
-    names = (f"{stem} ({number}){ending}" if number > 1 else name for number in count(1))
-    return next(one for one in names if not is_taken(one))
 
 
 def free_path(folder: Path, name: str) -> Path:

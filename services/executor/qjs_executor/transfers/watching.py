@@ -10,30 +10,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy.ext.asyncio import AsyncEngine
-
-from qjs_contracts.events import Event
 from qjs_contracts.refusal import Refused
 from qjs_contracts.watches import Watch, still_dealt_with
 from qjs_executor.folders import Folders
-from qjs_executor.transfers import watch_marks
+from qjs_executor.store import Store
 from qjs_executor.transfers.local_files import Entry, entry_of, is_unfinished, is_wanted, move_into, safe_name
-from qjs_infra.database import DATABASE_ERRORS, Record, fetch
+from qjs_infra.database import DATABASE_ERRORS
 from qjs_infra.logs import log
-from qjs_infra.transitions import log_event
+from qjs_infra.watch_marks import Mark, Watched
 
 T = TypeVar("T")
 IDLE_SECONDS = 5
 _PASS_SECONDS = 0.5
 _REST_PER_LOOK = 20  # so a crowded or slow folder takes a twentieth of the time at most
 _LONGEST_REST = 60
-
-_WATCHED = """
-SELECT job.id, job.name, revision.definition -> 'watch' AS watch, job.active AND job.hold_reason IS NULL AS is_open,
-       (SELECT configuration -> 'folders' FROM scheduler) AS folders
-FROM revision JOIN job ON job.id = revision.job_id AND job.revision_id = revision.id
-WHERE revision.definition ? 'watch' AND lower(revision.machine) = lower(:machine) AND job.deleted_at IS NULL
-"""
 
 
 async def _apart(work: Callable[[], T]) -> T:
@@ -74,13 +64,12 @@ class _Folder:
 
 
 class Watcher:
-    def __init__(self, engine: AsyncEngine, machine: str) -> None:
-        self._engine, self._machine = engine, machine
+    def __init__(self, store: Store, machine: str) -> None:
+        self._store, self._machine = store, machine
         self._folders: dict[int, _Folder] = {}
 
     async def look_around(self) -> float | None:
-        async with self._engine.connect() as db:
-            jobs = list(await fetch(db, _WATCHED, machine=self._machine))
+        jobs = await self._store.watched(self._machine)
         self._folders = {job.id: self._folders.get(job.id) or _Folder() for job in jobs}
         for job in jobs:
             own = self._folders[job.id]
@@ -88,17 +77,17 @@ class Watcher:
                 own.looking = asyncio.create_task(self._attend(job, own, jobs))
         return _PASS_SECONDS if jobs else None
 
-    async def _attend(self, job: Record, own: _Folder, jobs: list[Record]) -> None:
+    async def _attend(self, job: Watched, own: _Folder, jobs: list[Watched]) -> None:
         watch, began = Watch.model_validate(job.watch), time.monotonic()
         with suppress(*DATABASE_ERRORS):  # the loop's own query reports an outage
             # Read before the folder is, so that what a finished run has taken away is known to be gone.
-            mark = await watch_marks.read(self._engine, job.id)
+            mark = await self._store.read_mark(job.id)
             looked = time.monotonic()
             try:
                 place, ready, moved = await _apart(lambda: self._look(job, watch, own, jobs, tidy=not mark.is_busy))
             except (OSError, Refused) as error:
                 trouble = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else str(error)
-                if await watch_marks.write(self._engine, mark, mark.value | {"trouble": trouble}):
+                if await self._write(mark, mark.value | {"trouble": trouble}):
                     log.warning("a folder cannot be watched", job=job.name, error=trouble)
             else:
                 own.next_look = looked + min((time.monotonic() - looked) * _REST_PER_LOOK, _LONGEST_REST)
@@ -109,10 +98,10 @@ class Watcher:
 
     @staticmethod
     def _look(
-        job: Record, watch: Watch, own: _Folder, jobs: list[Record], *, tidy: bool
+        job: Watched, watch: Watch, own: _Folder, jobs: list[Watched], *, tidy: bool
     ) -> tuple[tuple[Path, str], list[Entry], list[Path]]:
         """The folder and the pattern, the files that are ready, and where misfits have been put."""
-        folders = Folders(job.folders or {})
+        folders = Folders(job.folders)
         folder, pattern = _place(folders, watch.files)
 
         def wanted(name: str) -> bool:
@@ -128,7 +117,7 @@ class Watcher:
             patterns = []
             for other in jobs:
                 with suppress(Refused):
-                    at, its = _place(folders, other.watch["files"])
+                    at, its = _place(Folders(other.folders), other.watch["files"])
                     patterns += [its] if at == folder else []
             for path in (Path(entry.name) for entry in found):
                 if not any(is_wanted(path.name, one) for one in patterns):
@@ -136,14 +125,16 @@ class Watcher:
                         moved.append(move_into(aside, path))
         return (folder, pattern), ready, moved
 
-    async def _tell(self, job: Record, moved: list[Path]) -> None:
+    async def _tell(self, job: Watched, moved: list[Path]) -> None:
         for path in moved:
             detail = f"{safe_name(path.name)} does not fit {job.watch['files']}, and was moved to {path.parent}"
-            async with self._engine.begin() as db:
-                await log_event(db, Event.FILE_SET_ASIDE, job_id=job.id, detail=detail)
+            await self._store.set_aside(job.id, detail)
+
+    async def _write(self, mark: Mark, value: dict[str, Any], request: dict[str, Any] | None = None) -> bool:
+        return value != mark.value and await self._store.write_mark(mark, value, request)
 
     async def _decide(
-        self, watch: Watch, mark: watch_marks.Mark, place: tuple[Path, str], ready: list[Entry], present: set[str]
+        self, watch: Watch, mark: Mark, place: tuple[Path, str], ready: list[Entry], present: set[str]
     ) -> None:
         offered = mark.value.get("offered", [])
         seen = still_dealt_with(set(mark.value.get("seen", [])), offered, mark.outcome, present)
@@ -155,10 +146,10 @@ class Watcher:
         if not new:
             # A failed run's files are offered again once the job has been released.
             failed = {key: mark.value[key] for key in ("run", "offered")} if mark.outcome == "failed" else {}
-            await watch_marks.write(self._engine, mark, value | failed)
+            await self._write(mark, value | failed)
             return
         names = [Path(entry.name).name for entry in (new if watch.param else ready) if entry.key in seen]
         request: dict[str, Any] = {"watched": {"folder": str(place[0]), "pattern": place[1], "files": names}}
         if watch.param:
             request["params"] = {watch.param: new[0].name}
-        await watch_marks.write(self._engine, mark, value | {"offered": [entry.key for entry in new]}, request)
+        await self._write(mark, value | {"offered": [entry.key for entry in new]}, request)

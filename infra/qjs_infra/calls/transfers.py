@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from qjs_executor.calls.caller import Call
-from qjs_executor.calls.site import keep
-from qjs_executor.transfers.local_files import free_name
+from qjs_contracts.paths import free_name
+from qjs_infra.calls.caller import Call, asked_by, require
+from qjs_infra.calls.site import keep_path
 from qjs_infra.database import execute, fetch_column, fetch_one, fetch_value
 
 _OWED = """
@@ -16,18 +16,22 @@ FROM transferred WHERE job_id = :job AND route = :route AND draft IS NOT NULL
 """
 
 
+@asked_by("download", "fetch_mail", "transfer", "upload")
 async def begin(call: Call, route: str) -> dict[str, Any]:
     """`owed`: the job has moved a file since it last succeeded, so its later steps have work even if this has none."""
     return {"job": call.job_id, "owed": bool(await fetch_value(call.db, _OWED, job=call.job_id, route=route))}
 
 
+@asked_by("download", "fetch_mail", "transfer", "upload")
 async def finished(call: Call, route: str, items: list[str]) -> list[str]:
     sql = "SELECT DISTINCT item FROM transferred WHERE route = :route AND item = ANY (:items) AND finished"
     return await fetch_column(call.db, sql, route=route, items=items)
 
 
+@asked_by("download", "fetch_mail", "transfer", "upload")
 async def take(call: Call, route: str, item: str, digest: str, draft: str | None, finished: bool) -> dict[str, Any]:
     """The receipt as it now stands. Of several drafts of one file, only the first gets one."""
+    require(route != "account", "the receipts of filed documents")
     row = await fetch_one(
         call.db,
         """INSERT INTO transferred (route, item, digest, draft, finished, job_id, at)
@@ -45,16 +49,19 @@ async def take(call: Call, route: str, item: str, digest: str, draft: str | None
     return row._asdict()
 
 
+@asked_by("download", "fetch_mail", "transfer", "upload")
 async def receipt(call: Call, route: str, item: str, digest: str) -> dict[str, Any] | None:
     sql = "SELECT draft, finished FROM transferred WHERE route = :route AND item = :item AND digest = :digest"
     row = await fetch_one(call.db, sql, route=route, item=item, digest=digest)
     return row._asdict() if row else None
 
 
+@asked_by("download", "fetch_mail", "transfer")
 async def accepted(call: Call, drafts: list[str]) -> list[str]:
     return await fetch_column(call.db, "SELECT draft FROM transferred WHERE draft = ANY (:drafts)", drafts=drafts)
 
 
+@asked_by("docimport")
 async def file_document(call: Call, path: str, name: str, account: str, digest: str) -> None:
     """Keeps it under its account, in one commit with the receipt that keeps it from being filed again."""
     if await execute(
@@ -68,4 +75,4 @@ async def file_document(call: Call, path: str, name: str, account: str, digest: 
         # A file that is kept replaces one of its name, which may be another account's document.
         sql = "SELECT name FROM file WHERE run_id = ANY (:runs) AND starts_with(name, :stem)"
         names = await fetch_column(call.db, sql, runs=call.lineage, stem=name.rpartition(".")[0] or name)
-        await keep(call, path, free_name(name, names.__contains__), "private", ["account", account])
+        await keep_path(call, path, free_name(name, names.__contains__), "private", ["account", account])

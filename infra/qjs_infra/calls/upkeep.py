@@ -1,16 +1,14 @@
 """What the upkeep steps need from the scheduler."""
 
-from qjs_executor.calls.caller import Call
+from qjs_contracts.steps.upkeep import ArchiveMail
+from qjs_infra.calls.caller import Call, asked_by, require
 from qjs_infra.database import execute
-from qjs_infra.embedded.packages import server_prefix
 
 
-async def embedded_programs(call: Call) -> str:
-    """A step's own environment does not say where the cache is."""
-    return str(server_prefix() / "bin")
-
-
+@asked_by("archive_mail")
 async def archive_mail(call: Call, days: int, unread: bool, most: int) -> int:
+    chosen = [ArchiveMail.model_validate(step.settings) for step in call.grant.of_kind("archive_mail")]
+    require(any((one.days, one.unread) == (days, unread) for one in chosen), "that LAN mail")
     return await execute(
         call.db,
         """UPDATE lan_mail SET archived_at = qjs_now() WHERE id IN (

@@ -5,8 +5,19 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncEngine
 
+from qjs_contracts.events import Event
+from qjs_contracts.grants import folders_for
 from qjs_contracts.watches import Outcome
-from qjs_infra.database import as_json, execute, fetch_one, fetch_value
+from qjs_infra.database import as_json, execute, fetch, fetch_one, fetch_value
+from qjs_infra.transitions import log_event
+
+_WATCHED = """
+SELECT job.id, job.name, revision.definition -> 'watch' AS watch, job.active AND job.hold_reason IS NULL AS is_open,
+       (SELECT configuration -> 'folders' FROM scheduler) AS folders
+FROM revision JOIN job ON job.id = revision.job_id AND job.revision_id = revision.id
+WHERE revision.definition ? 'watch' AND lower(revision.machine) = lower(:machine) AND job.deleted_at IS NULL
+  AND job.id = coalesce(:job, job.id)
+"""
 
 _READ = """
 SELECT coalesce(mark.value, '{}') AS value,
@@ -42,12 +53,36 @@ RETURNING made.id
 
 
 @dataclass(frozen=True)
+class Watched:
+    id: int
+    name: str
+    watch: dict[str, Any]
+    is_open: bool
+    folders: dict[str, Any]
+    """The named folders that the watch uses."""
+
+
+@dataclass(frozen=True)
 class Mark:
     job: int
     value: dict[str, Any]
     """`seen` files, the last `run` and the files `offered` to it, and any `trouble` with the folder."""
     is_busy: bool
     outcome: Outcome | None
+
+
+async def watched(engine: AsyncEngine, machine: str, only_job: int | None = None) -> list[Watched]:
+    async with engine.connect() as db:
+        rows = await fetch(db, _WATCHED, machine=machine, job=only_job)
+    return [
+        Watched(job, name, watch, is_open, folders_for([watch["files"], watch.get("set_aside")], folders or {}))
+        for job, name, watch, is_open, folders in rows
+    ]
+
+
+async def set_aside(engine: AsyncEngine, job: int, detail: str) -> None:
+    async with engine.begin() as db:
+        await log_event(db, Event.FILE_SET_ASIDE, job_id=job, detail=detail)
 
 
 async def read(engine: AsyncEngine, job: int) -> Mark:
@@ -57,10 +92,8 @@ async def read(engine: AsyncEngine, job: int) -> Mark:
     return Mark(job, row.value, row.is_busy, row.outcome)
 
 
-async def write(engine: AsyncEngine, mark: Mark, value: dict[str, Any], request: dict[str, Any] | None = None) -> bool:
+async def write(engine: AsyncEngine, mark: Mark, value: dict[str, Any], request: dict[str, Any] | None) -> bool:
     """With a request, a run is made too. Returns whether anything has changed."""
-    if value == mark.value:
-        return False
     async with engine.connect() as db:
         if request:
             await execute(db, "SELECT qjs_take_turn()")

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from qjs_executor.calls.caller import Call
-from qjs_executor.calls.site import connection
+from qjs_infra.calls.caller import Call, asked_by
+from qjs_infra.calls.site import resolve
 from qjs_infra.oauth import access_token
 
 
+@asked_by("http", "fetch_mail")
 async def token(call: Call, name: str) -> dict[str, Any]:
-    resolved = (await connection(call, name))["connection"]
+    resolved, _ = await resolve(call, name)
     await call.db.commit()
     found = await access_token(call.db.engine, call.vault, resolved)
     return {"token": found, "secrets": [found]}

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from qjs_executor.calls.caller import Call
+from qjs_infra.calls.caller import Call, asked_by
 from qjs_infra.database import execute, fetch_one
 
 
+@asked_by("download", "fetch_mail", "transfer")
 async def note(call: Call, digest: str, name: str, source: str, sender: str | None = None) -> None:
     """`digest` is the SHA-256 of its content, in hexadecimal."""
     await execute(
@@ -19,6 +20,7 @@ async def note(call: Call, digest: str, name: str, source: str, sender: str | No
     )
 
 
+@asked_by("load")
 async def origin(call: Call, digest: str) -> dict[str, Any] | None:
     row = await fetch_one(call.db, "SELECT name, source, sender, at FROM arrival WHERE digest = :digest", digest=digest)
     return row._asdict() if row else None
