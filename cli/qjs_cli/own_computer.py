@@ -46,12 +46,12 @@ def run_on_this_computer(job: str, request: dict[str, Any], follow: Callable[[in
         except BaseException as error:
             followed.set_exception(error)
 
-    async def work() -> bool:
-        return await run_here(way, ticket["token"], ticket["identity"], run["machine"], asyncio.wrap_future(followed))
+    async def until_over() -> None:
+        followed.set_running_or_notify_cancel()
+        threading.Thread(target=show, daemon=True).start()
+        await asyncio.wrap_future(followed)
 
-    followed.set_running_or_notify_cancel()
-    threading.Thread(target=show, daemon=True).start()
-    is_reported = asyncio.run(work())
+    is_reported = asyncio.run(run_here(way, ticket["token"], ticket["identity"], run["machine"], until_over()))
     try:
         followed.result(None if is_reported else _LAST_OUTPUT_SECONDS)
     except TimeoutError:

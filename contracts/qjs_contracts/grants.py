@@ -44,12 +44,15 @@ class GrantedStep:
     def fill(self, text: str) -> str:
         return fill(text, self.value)
 
-    def place_of(self, name: str) -> str:
+    def place_of(self, name: str, folders: Mapping[str, Stored]) -> str:
         """The path or, where an expression works it out, the folder that it is sure to lie in."""
         text, restore = without_placeholders(name)
         if is_expression(name):
             return _ANY_FOLDER
-        return restore(text.partition("{")[0].rpartition("/")[0] if "{" in text else text, self.value)
+        if "{" not in text:
+            return restore(text, self.value)
+        above = restore(text.partition("{")[0].rpartition("/")[0], self.value)
+        return above if folders_for([above], folders) else _ANY_FOLDER
 
     @property
     def opens_accounts(self) -> bool:
@@ -113,9 +116,13 @@ class Grant:
                 yield name, [wanted]
 
     @cached_property
+    def _every_folder(self) -> dict[str, Stored]:
+        return {name: folder.stored() for name, folder in self._configuration.folders.items()}
+
+    @cached_property
     def _uses(self) -> set[tuple[str, str]]:
         return {
-            (section, step.place_of(name) if section == "folders" else name.casefold())
+            (section, step.place_of(name, self._every_folder) if section == "folders" else name.casefold())
             for step in self.steps.values()
             for section, name in self._uses_of(step)
             if name is not None
@@ -126,12 +133,11 @@ class Grant:
 
     @property
     def folders(self) -> dict[str, Stored]:
-        every = {name: folder.stored() for name, folder in self._configuration.folders.items()}
         paths = [path for section, path in self._uses if section == "folders"]
         # An incremental export takes back the file of a run that failed, wherever an earlier definition put that.
         if _ANY_FOLDER in paths or any(step.settings.get("incremental") for step in self.of_kind("export")):
-            return every
-        return folders_for(paths, every)
+            return self._every_folder
+        return folders_for(paths, self._every_folder)
 
     @property
     def reads_accounts(self) -> bool:

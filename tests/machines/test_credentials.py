@@ -120,6 +120,8 @@ async def test_what_a_step_uses_through_a_named_entry_or_a_parameter_is_granted(
 
     call = await start(office, branch, "dated", {"attach": "wages/{dtos(date())}.txt"})
     assert list(await call("site.defined", section="folders", name=None)) == ["wages"]
+    call = await start(office, branch, "either", {"attach": "/srv/{iif(day(date()) = 1, 'wages', 'inbox')}/a.txt"})
+    assert sorted(await call("site.defined", section="folders", name=None)) == ["inbox", "wages"]
 
 
 async def test_a_step_never_has_the_secrets_behind_an_access_token(office, branch):

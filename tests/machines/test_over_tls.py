@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -47,7 +48,7 @@ def clerk(firm, branch):
     firm.http.put("users/clerk", json={"role": "user"}).raise_for_status()
     token = firm.post("users/clerk/tokens")["token"]
     own = {key: branch[key] for key in ("QJS_URL", "QJS_CA_FILE")}
-    return own | {"QJS_TOKEN": token, "QJS_HOME": str(firm.folder / "no home")}
+    return own | {"QJS_TOKEN": token, "QJS_LEASE_SECONDS": "300", "QJS_HOME": str(firm.folder / "no home")}
 
 
 def until_told(folder):
@@ -140,9 +141,15 @@ def test_a_user_runs_a_job_here_and_sees_each_attempt_and_the_outcome(firm, cler
     assert "here" not in [one["name"] for one in firm.get("status")["processes"]]
 
 
+@contextmanager
 def start_here(job, clerk, *options, **env):
     command, pipes = [QJS, "run", job, "--here", *options], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, env=OUTSIDE | clerk | env, text=True, cwd="/", **pipes)
+    with subprocess.Popen(command, env=OUTSIDE | clerk | env, text=True, cwd="/", **pipes) as process:
+        try:
+            yield process
+            process.wait(60)
+        finally:
+            process.kill()
 
 
 def test_ctrl_c_cancels_a_run_that_waits_and_terminates_one_that_runs(firm, clerk, tmp_path):
@@ -160,7 +167,7 @@ def test_ctrl_c_cancels_a_run_that_waits_and_terminates_one_that_runs(firm, cler
 
 def test_a_computer_that_freezes_has_its_job_ended_before_the_run_is_given_up(firm, clerk, tmp_path):
     firm.apply({"frozen": LOCAL | {"steps": [until_told(tmp_path)]}})
-    with start_here("frozen", clerk, QJS_LEASE_SECONDS="5") as process:
+    with start_here("frozen", clerk, QJS_LEASE_SECONDS="8") as process:
         pid = pid_in(tmp_path)
         process.send_signal(signal.SIGSTOP)
         try:

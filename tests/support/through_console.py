@@ -8,13 +8,16 @@ import subprocess
 from tests.support.firm import OUTSIDE, Firm
 from tests.support.servers import until
 
+# On a busy computer, the console takes longer to start again than the usual lease.
+_PATIENT = {"QJS_LEASE_SECONDS": "300", "QJS_SHUTDOWN_SECONDS": "1"}
+
 
 def join(firm, environment, *options):
     """Start an executor that knows this environment, and nothing of the installation's home."""
     with (firm.folder / f"machine-{len(firm._served)}.log").open("w") as log:
         process = subprocess.Popen(
             [firm.program, "serve", "executor", *options],
-            env=OUTSIDE | {"QJS_HOME": str(firm.folder / "no home"), "QJS_SHUTDOWN_SECONDS": "1"} | environment,
+            env=OUTSIDE | _PATIENT | {"QJS_HOME": str(firm.folder / "no home")} | environment,
             stderr=log,
             cwd="/",
             start_new_session=True,

@@ -36,7 +36,7 @@ class Executor:
     def __init__(self, store: Store, me: Presence) -> None:
         self._store, self._me = store, me
         self.slots: list[SlotHandle] = []
-        self._wanted_slots = 0
+        self._wanted_slots, self._slept = 0, 0.0
         self._stopped_all: dict[str, Any] | None = None
         self.wake_exchange: Callable[[], None] = lambda: None
         self.leaving = self.has_backlog = False
@@ -82,7 +82,7 @@ class Executor:
 
     def lose_time(self, seconds: float) -> None:
         """The computer has slept. Its own clock has stood still, but the lease has gone on running out."""
-        self._lease -= seconds
+        self._lease, self._slept = self._lease - seconds, self._slept + seconds
         self._tell_lease()
 
     def _tell_lease(self) -> None:
@@ -102,7 +102,7 @@ class Executor:
         """Extend the lease, and carry out what people have asked for."""
         if self._store.identity is None:
             log.info("registered", executor=await self._store.register(self._me))
-        asked_at, running = time.monotonic(), self._running()
+        asked_at, running = time.monotonic() + self._slept, self._running()
         # A connection that has gone dead without a word must not use up the lease.
         async with asyncio.timeout(max(self._me.lease.total_seconds() / 4, 2)):
             renewal = await self._store.renew()
@@ -110,8 +110,10 @@ class Executor:
             self._lease = 0
             self.stop_all(Cause.LOST, "its executor was given up for dead")
             return 0
-        self._lease = asked_at + self._me.lease.total_seconds() * _USABLE_LEASE
+        self._lease = asked_at - self._slept + self._me.lease.total_seconds() * _USABLE_LEASE
         self._switched, self._max_output = renewal.switched, renewal.max_output
+        if renewal.slots < self._wanted_slots:
+            self.wake_exchange()
         self._wanted_slots = renewal.slots
         self._tell_lease()
 

@@ -10,13 +10,13 @@ from datetime import timedelta
 from qjs_contracts.statuses import Cause
 from qjs_executor.console_store import ConsoleStore
 from qjs_executor.executor import Executor
-from qjs_executor.guard import GRACE_SECONDS
 from qjs_executor.process_tree import adopt_orphans
 from qjs_infra.loops import Loop
 from qjs_infra.presence import RENEWALS_PER_LEASE, Presence
 from qjs_infra.settings import WayToConsole
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_PATIENCE_SECONDS = 20
 
 
 def _time_asleep() -> float:
@@ -37,6 +37,9 @@ async def mind_sleep(executor: Executor, time_asleep: Callable[[], float] = _tim
 
 async def run_here(way: WayToConsole, token: str, identity: int, name: str, until_over: Awaitable[None]) -> bool:
     """Work until `until_over` has returned, or a signal has come. Returns whether the console knows how it ended."""
+    interrupted, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in _SIGNALS:
+        loop.add_signal_handler(number, interrupted.set)
     adopt_orphans()
     store = ConsoleStore(way, token)
     store.identity = identity
@@ -44,9 +47,6 @@ async def run_here(way: WayToConsole, token: str, identity: int, name: str, unti
     every = way.lease_seconds / RENEWALS_PER_LEASE
     renewing, exchanging = Loop("lease", executor.renew, every=every), Loop("exchange", executor.exchange, every=every)
     executor.wake_exchange = exchanging.wake
-    interrupted, loop = asyncio.Event(), asyncio.get_running_loop()
-    for number in _SIGNALS:
-        loop.add_signal_handler(number, interrupted.set)
     listening = store.listen(executor.hear_of_work, renewing.wake)
     beside = [asyncio.create_task(one) for one in (renewing.run(), exchanging.run(), listening, mind_sleep(executor))]
     endings = [asyncio.ensure_future(one) for one in (until_over, interrupted.wait(), store.shut_out.wait())]
@@ -60,10 +60,10 @@ async def run_here(way: WayToConsole, token: str, identity: int, name: str, unti
             return False
         executor.leaving = True
         executor.stop_all(Cause.TERMINATED, f"it was interrupted on {name}")
-        await executor.wait_until_idle(GRACE_SECONDS + 5)
+        await executor.wait_until_idle(_PATIENCE_SECONDS)
         with suppress(ConnectionError, TimeoutError):
             if executor.idle:
-                await asyncio.wait_for(store.leave(), 5)
+                await asyncio.wait_for(store.leave(), _PATIENCE_SECONDS)
                 return True
         return False
     finally:

@@ -14,7 +14,8 @@ _NEWS = """
 SELECT id,
        (SELECT id || '.' || attempt FROM run WHERE status = 'DUE' AND machine = coalesce(process.machine, process.name)
         ORDER BY queued_at, run_order, id LIMIT 1) AS due,
-       md5(concat_ws(' ', slots, ended_at, (SELECT state FROM switch WHERE name = lower(process.name)), ARRAY(
+       md5(concat_ws(' ', slots, ended_at, (SELECT state FROM switch WHERE name = lower(process.name)),
+                     EXISTS (SELECT FROM credential WHERE id = credential_id AND revoked_at IS NULL), ARRAY(
            SELECT id FROM run WHERE executor_id = process.id AND status IN ('SPAWNED', 'STARTED', 'RUNNING')
              AND stop_by IS NOT NULL ORDER BY id))) AS orders
 FROM process WHERE id = ANY (:identities)
