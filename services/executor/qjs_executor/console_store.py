@@ -19,6 +19,7 @@ from qjs_infra.executor_store import Facts, Renewal
 from qjs_infra.parcels import Arriving, pack
 from qjs_infra.presence import Presence
 from qjs_infra.settings import WayToConsole
+from qjs_infra.surveys import Findings, Survey
 from qjs_infra.watch_marks import Mark, Watched
 
 _CHUNKS_AT_ONCE = 32
@@ -184,6 +185,10 @@ class ConsoleStore:
 
     async def set_aside(self, job: int, detail: str) -> None:
         await self._ask("POST", f"watches/{job}/set-aside", {"detail": detail})
+
+    async def survey(self, findings: Findings | None) -> Survey | None:
+        asked = self.identity and await self._ask("POST", self._own("survey"), {"findings": findings})
+        return Survey.model_validate(asked) if asked else None
 
     async def leave(self) -> None:
         if self.identity is not None:

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from qjs_executor.transfers.watching import _apart
+from qjs_executor.transfers.watching import apart
 from qjs_infra.surveys import Finding, Findings, Survey
 
 _PATIENCE_SECONDS = 4
@@ -44,7 +44,7 @@ class Surveyor:
     async def _trouble(self, look: Callable[..., Trouble], *at: Any) -> Trouble:
         """A share that hangs keeps its thread, so it is not given a second."""
         if (key := (look, *at)) not in self._looks:
-            self._looks[key] = asyncio.create_task(_apart(partial(look, *at)))
+            self._looks[key] = asyncio.create_task(apart(partial(look, *at)))
             self._looks[key].add_done_callback(
                 lambda task: (self._looks.pop(key), task.cancelled() or task.exception())
             )

@@ -11,13 +11,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from qjs_console.gateway import step_calls, watches
 from qjs_console.gateway.access import Gateway, Holding, Inside, OwnIdentity, OwnMachine, body_of, parse
-from qjs_console.gateway.messages import Arrival, Exchange, Seen
+from qjs_console.gateway.messages import Arrival, Exchange, Seen, Surveyed
 from qjs_contracts.console_address import GATEWAY
 from qjs_contracts.refusal import Forbidden, Refused
 from qjs_infra import executor_store
 from qjs_infra.database import DATABASE_ERRORS, describe, fetch
 from qjs_infra.executor_store import Facts, Renewal
 from qjs_infra.presence import Presence
+from qjs_infra.surveys import Survey, next_survey
 
 _router = APIRouter()
 
@@ -64,6 +65,11 @@ async def exchange(identity: OwnIdentity, gateway: Inside, request: Request) -> 
 @_router.post("/{identity}/news")
 async def news(identity: OwnIdentity, gateway: Inside, request: Request) -> Seen:
     return await gateway.news.after(identity, parse(Seen, await body_of(request)))
+
+
+@_router.post("/{identity}/survey")
+async def survey(identity: OwnIdentity, gateway: Inside, request: Request) -> Survey | None:
+    return await next_survey(gateway.for_steps, identity, parse(Surveyed, await body_of(request)).findings)
 
 
 @_router.post("/{identity}/leave")

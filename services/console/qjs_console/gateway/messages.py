@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from qjs_console.slots import MOST_SLOTS
 from qjs_console.views import ErrorView, StepView
 from qjs_contracts.statuses import Cause
+from qjs_infra.surveys import Findings
 
 Id = Annotated[int, Field(ge=0, lt=2**63)]
 Small = Annotated[int, Field(gt=-(2**31), lt=2**31)]
@@ -130,3 +131,7 @@ class MarkChange(Message):
 
 class SetAside(Message):
     detail: Text
+
+
+class Surveyed(Message):
+    findings: Findings | None

@@ -26,7 +26,7 @@ _REST_PER_LOOK = 20  # so a crowded or slow folder takes a twentieth of the time
 _LONGEST_REST = 60
 
 
-async def _apart(work: Callable[[], T]) -> T:
+async def apart(work: Callable[[], T]) -> T:
     """In a thread that nothing else waits for, since a share that has gone away can hang for ever."""
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()
@@ -84,7 +84,7 @@ class Watcher:
             mark = await self._store.read_mark(job.id)
             looked = time.monotonic()
             try:
-                place, ready, moved = await _apart(lambda: self._look(job, watch, own, jobs, tidy=not mark.is_busy))
+                place, ready, moved = await apart(lambda: self._look(job, watch, own, jobs, tidy=not mark.is_busy))
             except (OSError, Refused) as error:
                 trouble = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else str(error)
                 if await self._write(mark, mark.value | {"trouble": trouble}):
