@@ -24,6 +24,7 @@ from qjs_cli.printing import (
 
 commands = typer.Typer()
 batch = typer.Typer(help="Look at, stop, resume or undo a batch.", no_args_is_help=True)
+rule = typer.Typer(help="Switch a rule on or off.", no_args_is_help=True)
 Account = Annotated[str | None, typer.Option(help="The account's key.")]
 _SHOWN_FAILURES = 20
 
@@ -84,6 +85,18 @@ def rules(
     print_listing(
         get("rules", trigger=trigger, group=group), as_json, columns, "No rules. Add some with: qjs apply FILE"
     )
+
+
+@rule.command("on")
+def switch_on(name: str) -> None:
+    """Let a rule fire again."""
+    print_done(post("rules", name, "on"))
+
+
+@rule.command("off")
+def switch_off(name: str) -> None:
+    """Keep a rule from firing. A batch that has begun keeps its rules."""
+    print_done(post("rules", name, "off"))
 
 
 @commands.command()

@@ -7,7 +7,7 @@ import typer
 
 from qjs_cli.commands.runs import polls
 from qjs_cli.console_client import download, get, post, send
-from qjs_cli.printing import Json, plain, print_json, tell
+from qjs_cli.printing import Columns, Json, Limit, plain, print_json, print_listing, tell, time_of
 from qjs_contracts.refusal import Refused
 from qjs_contracts.statuses import FINAL, Status
 
@@ -35,6 +35,14 @@ def load(
         raise typer.Exit(1)
     if not lines:
         print("There is no new file.")
+
+
+@commands.command()
+def incoming(limit: Limit = 50, as_json: Json = False) -> None:
+    """List the files that the latest runs have checked or loaded, and what became of each."""
+    columns: Columns = {"WHEN": time_of("at"), "RUN": "run", "JOB": "job", "FILE": "name", "OUTCOME": "outcome"}
+    columns |= {"ROWS": lambda one: one["counts"].get("read"), "DETAIL": "detail"}
+    print_listing(get("incoming", limit=limit), as_json, columns, "No file has come in.")
 
 
 @commands.command()

@@ -43,23 +43,6 @@ class AccountFailure(View):
     cause: str
 
 
-class BatchView(View):
-    id: int
-    trigger: str
-    job: str | None
-    run: int | None
-    status: BatchStatus
-    matches: int | None
-    done: int
-    failed: int
-    detail: str | None
-    published: bool
-    made_at: Instant
-    ended_at: Instant | None
-    rules: list[RuleCount] = []
-    failures: list[AccountFailure] = []
-
-
 class AccountChange(View):
     """For a note, a task, a mail or a request, `before` or `after` holds the whole of it as JSON."""
 
@@ -103,6 +86,30 @@ class Undone(View):
     kept: int
     sent: int
     left: list[LeftAlone]
+
+
+class BatchView(View):
+    id: int
+    trigger: str
+    job: str | None
+    run: int | None
+    status: BatchStatus
+    matches: int | None
+    done: int
+    failed: int
+    detail: str | None
+    published: bool
+    made_at: Instant
+    ended_at: Instant | None
+    rules: list[RuleCount] = []
+    failures: list[AccountFailure] = []
+    undo: Undone | None = None
+
+
+class FirmColumn(View):
+    table: str
+    name: str
+    type: str
 
 
 class WatchedField(View):

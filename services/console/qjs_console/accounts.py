@@ -1,11 +1,11 @@
-"""Rules, batches and accounts."""
+"""Batches, previews and accounts."""
 
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
-from qjs_console.account_views import BatchView, RuleView, Value
+from qjs_console.account_views import BatchView, FirmColumn, LedgerEntry, Preview, Value, WatchedField
 from qjs_console.errands import add_errand, ask
 from qjs_console.jobs import FoundJob
 from qjs_console.requests import PlainText
@@ -40,21 +40,14 @@ async def freeze_accounts(db: AsyncConnection) -> dict[str, Any]:
     return {**await freeze(db), "rules": {}}
 
 
-async def list_rules(db: AsyncConnection, trigger: str | None, group: str | None) -> list[RuleView]:
-    rules = [
-        RuleView.model_validate(row.definition | row._asdict())
-        for row in await fetch(db, "SELECT * FROM rule WHERE trigger = coalesce(:trigger, trigger)", trigger=trigger)
-        if group is None or row.definition.get("group", "").casefold() == group.casefold()
-    ]
-    return sorted(rules, key=lambda rule: (rule.trigger, rule.order, rule.name.casefold()))
-
-
-async def list_batches(db: AsyncConnection, jobs: list[int] | None, limit: int) -> list[BatchView]:
-    where = "" if jobs is None else "WHERE job_id = ANY (:jobs)"
-    rows = await fetch(
-        db, f"{_BATCHES.format(more='')} {where} ORDER BY batch.id DESC LIMIT :limit", jobs=jobs, limit=limit
-    )
-    return [BatchView.model_validate(row) for row in rows]
+async def list_batches(
+    db: AsyncConnection, jobs: list[int] | None, limit: int, before: int | None = None
+) -> list[BatchView]:
+    page = f"AND batch.id < coalesce(CAST(:before AS bigint), {2**63 - 1}) ORDER BY batch.id DESC LIMIT :limit"
+    sql = f"{_BATCHES.format(more='')} WHERE {'true' if jobs is None else 'job_id = wanted'} {page}"
+    if jobs is not None:
+        sql = f"SELECT own.* FROM unnest(CAST(:jobs AS bigint[])) wanted, LATERAL ({sql}) own ORDER BY id DESC LIMIT :limit"
+    return [BatchView.model_validate(row) for row in await fetch(db, sql, jobs=jobs, limit=limit, before=before)]
 
 
 async def find_batch(db: AsyncConnection, number: int) -> BatchView:
@@ -63,7 +56,8 @@ async def find_batch(db: AsyncConnection, number: int) -> BatchView:
         raise Unknown("batch", str(number))
     summary = row.summary or {}
     rules = [{"name": name, "count": count} for name, count in summary.get("rules", [])]
-    return BatchView.model_validate(row._asdict() | {"rules": rules, "failures": summary.get("failures", [])})
+    told = {"rules": rules, "failures": summary.get("failures", []), "undo": summary.get("undo")}
+    return BatchView.model_validate(row._asdict() | told)
 
 
 async def stop_field_batch(db: AsyncConnection, actor: str, batch: BatchView) -> None:
@@ -131,6 +125,32 @@ async def preview_requests(db: AsyncConnection, job: FoundJob | None, asked: Pre
     ]
 
 
+async def previews(engine: AsyncEngine, requests: list[dict[str, Any]]) -> list[Preview]:
+    return [Preview.model_validate(await ask(engine, "preview", request)) for request in requests]
+
+
+async def _ask_the_firm(engine: AsyncEngine, kind: str, **request: Any) -> Any:
+    async with engine.connect() as db:
+        frozen = await freeze_accounts(db)
+    return await ask(engine, kind, {"frozen": frozen, **request})
+
+
+async def read_ledger(engine: AsyncEngine, account: str, limit: int) -> list[LedgerEntry]:
+    found = await _ask_the_firm(engine, "history", account=account.rstrip(), limit=limit)
+    return [LedgerEntry.model_validate(entry) for entry in found]
+
+
+async def read_columns(engine: AsyncEngine) -> list[FirmColumn]:
+    return [FirmColumn.model_validate(one) for one in (await _ask_the_firm(engine, "columns"))["columns"]]
+
+
+async def watch_fields(engine: AsyncEngine, action: str, connection: str | None = None) -> list[WatchedField]:
+    async with engine.connect() as db:
+        frozen = await freeze(db)
+    found = await ask(engine, "watch", {"frozen": frozen, "action": action, "connection": connection})
+    return [WatchedField.model_validate(one) for one in found]
+
+
 async def evaluate(engine: AsyncEngine, expression: str, exact: bool | None, account: str | None) -> Value:
     """With no account, the scheduler's own database works it out."""
     from qjs_infra.expressions import value_of
@@ -143,9 +163,4 @@ async def evaluate(engine: AsyncEngine, expression: str, exact: bool | None, acc
             exact = (not accounts or accounts.exact) if exact is None else exact
             kind, value = await value_of(db, expression, wall_time(state.now, zone), {}, exact=exact)
             return Value(type=kind, value=value)
-        frozen = await freeze_accounts(db)
-    return Value(
-        **await ask(
-            engine, "evaluate", {"frozen": frozen, "expression": expression, "exact": exact, "account": account}
-        )
-    )
+    return Value(**await _ask_the_firm(engine, "evaluate", expression=expression, exact=exact, account=account))

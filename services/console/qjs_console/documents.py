@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from qjs_console.views import Instant, View
 from qjs_contracts.events import Event
 from qjs_contracts.refusal import Refused, Unknown
-from qjs_infra.database import execute, fetch
+from qjs_infra.database import Record, execute, fetch, fetch_column, fetch_value
 from qjs_infra.document_batches import TOTALS
 from qjs_infra.state import read_state
 from qjs_infra.transitions import log_event
@@ -89,6 +89,18 @@ _VERDICTS = {
     "passed": "qa_passed",
     "failed": "NOT qa_passed",
 }
+_MOST_ID = 2**63 - 1
+
+# One step in the index for each batch, however many of its documents wait.
+_FOR_QA = f"""
+WITH RECURSIVE waiting (id) AS (
+    SELECT CAST(:before AS bigint)
+    UNION ALL
+    SELECT (SELECT max(batch_id) FROM document WHERE {_VERDICTS["pending"]} AND batch_id < waiting.id)
+    FROM waiting WHERE id IS NOT NULL
+)
+SELECT id FROM waiting WHERE id < :before LIMIT :limit
+"""
 
 
 async def _dated(db: AsyncConnection, sql: str, **values: object) -> list[dict[str, object]]:
@@ -96,23 +108,58 @@ async def _dated(db: AsyncConnection, sql: str, **values: object) -> list[dict[s
     return [row._asdict() | {"date": row.timestart.astimezone(zone).date()} for row in await fetch(db, sql, **values)]
 
 
-async def list_batches(db: AsyncConnection, *, for_qa: bool, limit: int) -> list[DocumentBatchView]:
-    sql = f"{TOTALS} WHERE qa_pending > 0 OR NOT :for_qa ORDER BY batch.id DESC LIMIT :limit"
-    return [DocumentBatchView.model_validate(row) for row in await _dated(db, sql, for_qa=for_qa, limit=limit)]
+async def list_batches(
+    db: AsyncConnection, *, for_qa: bool, limit: int, before: int | None = None
+) -> list[DocumentBatchView]:
+    """They are chosen first, so that only those which are listed are added up."""
+    newest = "SELECT id FROM document_batch WHERE id < :before ORDER BY id DESC LIMIT :limit"
+    chosen = await fetch_column(db, _FOR_QA if for_qa else newest, before=before or _MOST_ID, limit=limit)
+    rows = await _dated(db, f"{TOTALS} WHERE batch.id = ANY (:chosen) ORDER BY batch.id DESC", chosen=chosen)
+    return [DocumentBatchView.model_validate(row) for row in rows]
+
+
+async def find_batch(db: AsyncConnection, number: int) -> DocumentBatchView:
+    if not (rows := await _dated(db, f"{TOTALS} WHERE batch.id = :id", id=number)):
+        raise Unknown("batch of documents", str(number))
+    return DocumentBatchView.model_validate(rows[0])
 
 
 async def list_documents(
-    db: AsyncConnection, *, batch: int | None, account: str | None, qa: Verdict | None, errors: bool, limit: int
+    db: AsyncConnection,
+    *,
+    limit: int,
+    batch: int | None = None,
+    account: str | None = None,
+    qa: Verdict | None = None,
+    errors: bool = False,
+    beyond: int | None = None,
 ) -> list[DocumentView]:
-    """A batch's in the order that they were made, and otherwise newest first."""
+    """A batch's in the order that they were made, and otherwise newest first. A further page begins `beyond` an id."""
     if batch is not None and not await fetch(db, "SELECT 1 FROM document_batch WHERE id = :batch", batch=batch):
         raise Unknown("batch of documents", str(batch))
+    order, further = ("DESC", "<") if batch is None else ("ASC", ">")
     filters = {"batch_id = :batch": batch, "ourfile = :account": account, "error_desc IS NOT NULL": errors or None}
+    filters[f"document.id {further} :beyond"] = beyond
     where = [_VERDICTS[qa] if qa else "true", *(test for test, given in filters.items() if given is not None)]
-    order = "DESC" if batch is None else "ASC"
     sql = f"{_DOCUMENTS} WHERE {' AND '.join(where)} ORDER BY document.id {order} LIMIT :limit"
-    rows = await _dated(db, sql, batch=batch, account=account and account.rstrip(), limit=limit)
+    rows = await _dated(db, sql, batch=batch, account=account and account.rstrip(), beyond=beyond, limit=limit)
     return [DocumentView.model_validate(row) for row in rows]
+
+
+async def next_for_qa(db: AsyncConnection, batch: int, after: int) -> int | None:
+    """After the batch's last come those that were passed over."""
+    waiting = f"SELECT min(id) FROM document WHERE batch_id = :batch AND {_VERDICTS['pending']}"
+    sql = f"SELECT coalesce(({waiting} AND id > :after), ({waiting}))"
+    found: int | None = await fetch_value(db, sql, batch=batch, after=after)
+    return found
+
+
+async def place_in_batch(db: AsyncConnection, document: DocumentView) -> Record:
+    """The `previous` and the `next` that have a PDF, and how many of the batch are `waiting` for QA."""
+    made = "FROM document WHERE batch_id = :batch AND cardinality(files) > 0"
+    sql = f"""SELECT (SELECT max(id) {made} AND id < :id) AS previous, (SELECT min(id) {made} AND id > :id) AS next,
+                     (SELECT count(*) {made} AND qa_passed IS NULL) AS waiting"""
+    return (await fetch(db, sql, batch=document.batch, id=document.id))[0]
 
 
 async def find_document(db: AsyncConnection, number: int) -> DocumentView:

@@ -10,6 +10,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from qjs_console.jobs import FoundJob, find_job
 from qjs_console.people import Caller
 from qjs_console.runs import find_run
+from qjs_contracts.configuration import Configuration
+from qjs_contracts.formats import Uploads
 from qjs_contracts.refusal import Forbidden, Refused, Unknown
 from qjs_contracts.statuses import HoldReason, Role, Status
 from qjs_infra.database import execute, fetch_one
@@ -44,13 +46,16 @@ def _as_overseer(caller: Caller) -> Caller:
     return Caller(caller.name, Role.VIEWER)
 
 
-async def job_for(db: AsyncConnection, caller: Caller, of_format: str) -> FoundJob:
-    is_operator = caller.role.covers(Role.OPERATOR)
-    allowed = {
+def formats_for(caller: Caller, configuration: Configuration) -> dict[str, Uploads]:
+    return {
         name: one.uploads
-        for name, one in (await read_state(db)).configuration.formats.items()
-        if one.uploads and (is_operator or caller.is_named_in(one.uploads.users))
+        for name, one in configuration.formats.items()
+        if one.uploads and (caller.role.covers(Role.OPERATOR) or caller.is_named_in(one.uploads.users))
     }
+
+
+async def job_for(db: AsyncConnection, caller: Caller, of_format: str) -> FoundJob:
+    is_operator, allowed = caller.role.covers(Role.OPERATOR), formats_for(caller, (await read_state(db)).configuration)
     uploads = next((one for name, one in allowed.items() if name.casefold() == of_format.casefold()), None)
     if uploads is None:
         raise Unknown(f"format that {caller.name} may upload", of_format, allowed)

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body
 
-from qjs_console import accounts
-from qjs_console.account_views import BatchView, LedgerEntry, Preview, RuleView, Undone, Value, WatchedField
-from qjs_console.api.access import Admin, Db, Engine, Id, Limit, Operator, Turn, Viewer
-from qjs_console.errands import ask, wait_for_errand
+from qjs_console import accounts, rules
+from qjs_console.account_views import BatchView, FirmColumn, LedgerEntry, Preview, RuleView, Undone, Value, WatchedField
+from qjs_console.api.access import Admin, Db, Editing, Engine, Id, Limit, MaybeId, Operator, Secrets, Turn, Viewer
+from qjs_console.errands import wait_for_errand
 from qjs_console.jobs import find_job
 from qjs_console.requests import PlainText, Request, request_run, terminate
 from qjs_console.runs import jobs_ever_called
@@ -35,8 +35,30 @@ async def evaluate(
 
 
 @router.get("/rules")
-async def rules(caller: Viewer, db: Db, trigger: Trigger | None = None, group: str | None = None) -> list[RuleView]:
-    return await accounts.list_rules(db, trigger, group)
+async def list_rules(
+    caller: Viewer, db: Db, trigger: Trigger | None = None, group: str | None = None
+) -> list[RuleView]:
+    return await rules.list_rules(db, trigger, group)
+
+
+@router.post("/rules/{name}/{state}")
+async def switch_rule(caller: Admin, db: Editing, vault: Secrets, name: str, state: Literal["on", "off"]) -> Done:
+    """A batch that has begun keeps its rules."""
+    return Done(messages=await rules.switch_rule(db, vault, caller, name, active=state == "on"))
+
+
+@router.post("/rule-trials")
+async def try_rule(caller: Operator, engine: Engine, asked: rules.RuleTrial) -> list[Preview]:
+    """What a rule that need not be saved would do now. Nothing is changed."""
+    async with engine.connect() as db:
+        requests = await rules.trial_requests(db, caller, asked)
+    return await accounts.previews(engine, requests)
+
+
+@router.get("/columns")
+async def columns(caller: Operator, engine: Engine) -> list[FirmColumn]:
+    """Those of the firm's tables that a rule can name."""
+    return await accounts.read_columns(engine)
 
 
 @router.post("/previews")
@@ -50,12 +72,15 @@ async def preview(caller: Operator, engine: Engine, asked: accounts.PreviewReque
         requests = await accounts.preview_requests(
             db, await find_job(db, caller, asked.job) if asked.job else None, asked
         )
-    return [Preview.model_validate(await ask(engine, "preview", request)) for request in requests]
+    return await accounts.previews(engine, requests)
 
 
 @router.get("/batches")
-async def batches(caller: Viewer, db: Db, job: str | None = None, limit: Limit = 50) -> list[BatchView]:
-    return await accounts.list_batches(db, None if job is None else await jobs_ever_called(db, caller, job), limit)
+async def batches(
+    caller: Viewer, db: Db, job: str | None = None, limit: Limit = 50, before: MaybeId = None
+) -> list[BatchView]:
+    jobs = None if job is None else await jobs_ever_called(db, caller, job)
+    return await accounts.list_batches(db, jobs, limit, before)
 
 
 @router.get("/batches/{number}")
@@ -99,23 +124,13 @@ async def undo(caller: Operator, engine: Engine, number: Id) -> Undone:
 @router.get("/ledger")
 async def ledger(caller: Viewer, engine: Engine, account: str, limit: Limit = 100) -> list[LedgerEntry]:
     """Which rule changed an account, when, and from what. Newest first."""
-    async with engine.connect() as db:
-        frozen = await accounts.freeze_accounts(db)
-    found = await ask(engine, "history", {"frozen": frozen, "account": account.rstrip(), "limit": limit})
-    return [LedgerEntry.model_validate(entry) for entry in found]
-
-
-async def _watch(engine: Engine, action: str, connection: str | None = None) -> list[WatchedField]:
-    async with engine.connect() as db:
-        frozen = await accounts.freeze(db)
-    found = await ask(engine, "watch", {"frozen": frozen, "action": action, "connection": connection})
-    return [WatchedField.model_validate(one) for one in found]
+    return await accounts.read_ledger(engine, account, limit)
 
 
 @router.get("/triggers")
 async def triggers(caller: Viewer, engine: Engine) -> list[WatchedField]:
     """The fields that rules watch, and whether the firm's database reports their changes."""
-    return await _watch(engine, "list")
+    return await accounts.watch_fields(engine, "list")
 
 
 @router.post("/triggers/{change}")
@@ -126,7 +141,7 @@ async def change_triggers(
     connection: Annotated[PlainText | None, Body(embed=True, description="One as the tables' owner.")] = None,
 ) -> list[WatchedField]:
     """Make the triggers in the firm's database match the active rules, or remove them all."""
-    found = await _watch(engine, change, connection)
+    found = await accounts.watch_fields(engine, change, connection)
     async with engine.begin() as db:
         await log_event(db, Event.CONFIGURATION_CHANGED, actor=caller.name, detail=f"database triggers: {change}")
     return found

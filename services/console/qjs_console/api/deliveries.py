@@ -1,6 +1,6 @@
 """Routes for mail and webhooks."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body
 
@@ -19,9 +19,16 @@ Number = Annotated[int | None, Body(ge=0, le=MOST_ID)]
 
 
 @router.get("/deliveries")
-async def deliveries(caller: Viewer, db: Db, run: MaybeId = None, limit: Limit = 50) -> list[Delivery]:
+async def deliveries(
+    caller: Viewer,
+    db: Db,
+    run: MaybeId = None,
+    limit: Limit = 50,
+    status: Literal["pending", "failed"] | None = None,
+    before: MaybeId = None,
+) -> list[Delivery]:
     """Each mail to each recipient, and each webhook, with the server's answer."""
-    return await journal.list_deliveries(db, run, limit)
+    return await journal.list_deliveries(db, run, limit, status, before)
 
 
 @router.post("/deliveries/resend")

@@ -14,6 +14,9 @@ from qjs_infra.files import read_file
 
 router = APIRouter(tags=["documents"])
 
+# Our own pages may frame a PDF, and the browser's viewer for it counts as an object with styles of its own.
+_PDF_POLICY = "default-src 'none'; object-src 'self'; style-src 'unsafe-inline'; frame-ancestors 'self'"
+
 
 @router.get("/document-batches")
 async def document_batches(
@@ -21,9 +24,10 @@ async def document_batches(
     db: Db,
     for_qa: Annotated[bool, Query(description="Only those with documents that await QA.")] = False,
     limit: Limit = 50,
+    before: MaybeId = None,
 ) -> list[DocumentBatchView]:
     """Newest first."""
-    return await documents.list_batches(db, for_qa=for_qa, limit=limit)
+    return await documents.list_batches(db, for_qa=for_qa, limit=limit, before=before)
 
 
 @router.get("/documents")
@@ -52,7 +56,8 @@ async def document_pdf(caller: Viewer, db: Db, document_id: Id, file_id: Id) -> 
         raise Unknown("file of that document", str(file_id))
     headers = {
         "Content-Length": str(found.size),
-        "Content-Disposition": f"inline; filename*=UTF-8''{quote(found.name)}",
+        "Content-Disposition": f"inline; filename*=UTF-8''{quote(found.name.rpartition('/')[2])}",
+        "Content-Security-Policy": _PDF_POLICY,
     }
     return StreamingResponse(read_file(db.engine, file_id), media_type="application/pdf", headers=headers)
 

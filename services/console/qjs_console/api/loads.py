@@ -10,13 +10,14 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from qjs_console import uploads
-from qjs_console.api.access import Anyone, Db, Engine, Id, Operator, Turn
+from qjs_console.api.access import Anyone, Db, Engine, Id, Limit, MaybeId, Operator, Turn
+from qjs_console.api.downloads import download
+from qjs_console.incoming import IncomingFile, list_incoming
 from qjs_console.jobs import find_job
 from qjs_console.requests import PlainText, Request, request_run
 from qjs_console.views import Requested
 from qjs_contracts.refusal import Refused, Unknown
-from qjs_infra.database import as_json, execute
-from qjs_infra.files import read_file
+from qjs_infra.database import as_json, execute, fetch
 
 router = APIRouter(tags=["loads"])
 _BINARY = "application/octet-stream"
@@ -75,6 +76,12 @@ async def upload(
             return await uploads.find_upload(db, caller, run_id)
 
 
+@router.get("/incoming")
+async def incoming(caller: Anyone, db: Db, limit: Limit = 50, before: MaybeId = None) -> list[IncomingFile]:
+    """What became of each file. `limit` and `before` go by runs. An ordinary user gets only their own uploads."""
+    return await list_incoming(db, caller, before, limit)
+
+
 @router.get("/uploads/{run_id}")
 async def outcome(caller: Anyone, db: Db, run_id: Id) -> uploads.Upload:
     return await uploads.find_upload(db, caller, run_id)
@@ -85,4 +92,4 @@ async def problems(caller: Anyone, db: Db, run_id: Id) -> StreamingResponse:
     """A workbook of row, column, value and cause."""
     if (sheet := (await uploads.find_upload(db, caller, run_id)).problems) is None:
         raise Unknown("upload with problems", str(run_id))
-    return StreamingResponse(read_file(db.engine, sheet), media_type=_BINARY)
+    return download(db.engine, *(await fetch(db, "SELECT id, name, size FROM file WHERE id = :id", id=sheet))[0])

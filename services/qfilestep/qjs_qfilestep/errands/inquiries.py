@@ -41,6 +41,14 @@ WHERE $1 BETWEEN least_account AND greatest_account AND own.places <> '{}'
 ORDER BY coalesce(chunk.at, batch.selected_at) DESC, change.id DESC LIMIT $2
 """
 
+_COLUMNS = """
+SELECT lower(relname) AS "table", lower(attname) AS name, format_type(atttypid, atttypmod) AS type
+FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped
+WHERE relkind IN ('r', 'p') AND NOT relispartition AND pg_table_is_visible(pg_class.oid)
+  AND relnamespace::regnamespace::text NOT IN ('pg_catalog', 'qjs') AND has_table_privilege(pg_class.oid, 'SELECT')
+ORDER BY lower(relname) <> $1, lower(relname), attnum
+"""
+
 
 def _check_mapping(catalog: Catalog) -> None:
     accounts = catalog.accounts
@@ -128,6 +136,15 @@ async def evaluate(desk: Desk, request: dict[str, Any]) -> dict[str, Any]:
     if len(rows) > 1:
         raise Refused(f"account {account} has more than one row in a table of this expression.")
     return {"type": compiled.type, "value": json_value(compiled.type, rows[0][1])}
+
+
+async def columns(desk: Desk, request: dict[str, Any]) -> dict[str, Any]:
+    """Of the tables that a rule can name: those with a column for the account. The table of accounts comes first."""
+    accounts = Frozen.model_validate(request["frozen"]).mapping()
+    async with (await desk.firm(accounts)).acquire() as firm:
+        rows = await firm.fetch(_COLUMNS, accounts.table)
+    usable = {row["table"] for row in rows if row["name"] == accounts.key_of(row["table"])}
+    return {"columns": [dict(row) for row in rows if row["table"] in usable]}
 
 
 async def history(desk: Desk, request: dict[str, Any]) -> list[dict[str, Any]]:

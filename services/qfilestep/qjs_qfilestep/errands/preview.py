@@ -140,9 +140,10 @@ def _notes(book: Rulebook, count: int, differing: Counter[str], gave_up: bool) -
 
 
 async def preview(desk: Desk, request: dict[str, Any]) -> dict[str, Any]:
+    """With the `trigger` of a field, it is as though that field had just changed in each row that the scan finds."""
     frozen = await asyncio.to_thread(Frozen.model_validate, request["frozen"])
     firm = await desk.firm(frozen.mapping())
-    real = await load_rulebook(firm, frozen, frozen.scan.trigger)
+    real = await load_rulebook(firm, frozen, request.get("trigger") or frozen.scan.trigger)
     book = await asyncio.to_thread(Rulebook, frozen, real.catalog.changed(real.written, shadowed=True), real.trigger)
     readings, differing, count = await asyncio.to_thread(_readings, real), Counter[str](), 0
     workshop = await firm.connect()

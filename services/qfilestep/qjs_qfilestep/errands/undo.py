@@ -15,7 +15,7 @@ from sqlalchemy.dialects.postgresql import JSONB, distinct_on
 from qjs_contracts.events import Event
 from qjs_contracts.refusal import Refused
 from qjs_contracts.statuses import BatchStatus
-from qjs_infra.database import describe, execute, fetch_value, is_contention, is_outage
+from qjs_infra.database import as_json, describe, execute, fetch_value, is_contention, is_outage
 from qjs_infra.errands import TryLater
 from qjs_infra.transitions import log_event
 from qjs_qfilestep.batches.pace import IMPATIENT, MOST_BLOCKED_MINUTES, Pace, TooSlow
@@ -268,10 +268,10 @@ async def _undo(desk: Desk, request: dict[str, Any]) -> dict[str, Any]:
         tables = await ledger.fetchval("SELECT array_agg(DISTINCT table_name) FROM qjs.change WHERE batch = $1", uid)
         await _Undoing(ledger, await read_catalog(firm, frozen.mapping(), tables or []), uid, frozen.zone).run()
         counts = dict(await ledger.fetchrow(_COUNTS, uid) or {})
-        listed = [dict(row) for row in await ledger.fetch(_KEPT, uid, _MOST_LISTED)]
+        outcome = counts | {"left": [dict(row) for row in await ledger.fetch(_KEPT, uid, _MOST_LISTED)]}
     async with desk.engine.begin() as db:
-        mark = "UPDATE batch SET status = :status WHERE id = :id"
-        await execute(db, mark, status=BatchStatus.UNDONE, id=request["batch"])
+        mark = "UPDATE batch SET status = :status, summary = coalesce(summary, '{}') || :undo WHERE id = :id"
+        await execute(db, mark, status=BatchStatus.UNDONE, undo=as_json({"undo": outcome}), id=request["batch"])
         detail = f"batch {request['batch']}: {counts['restored']:,} changes were put back, and {counts['kept']:,} left"
         await log_event(db, Event.BATCH_UNDONE, actor=request["by"], batch=request["batch"], detail=detail)
-    return counts | {"left": listed}
+    return outcome
