@@ -26,8 +26,9 @@ ORDER BY trigger COLLATE "C", coalesce((definition -> 'order')::int, 50), key CO
 """
 
 _SCANNERS = """
-SELECT trigger, (array_agg(DISTINCT job.name))[:20] AS jobs
-FROM revision JOIN job ON job.id = revision.job_id AND job.revision_id = revision.id AND job.deleted_at IS NULL,
+SELECT trigger, (array_agg(DISTINCT job.name))[1:20] AS jobs
+FROM revision,
+     LATERAL (SELECT name FROM job WHERE id = job_id AND revision_id = revision.id AND deleted_at IS NULL OFFSET 0) job,
      jsonb_path_query(coalesce(work, definition -> 'steps'), '$[*].qfilestep') scan,
      coalesce(scan ->> 'trigger', :usual) trigger
 WHERE coalesce(work, definition -> 'steps') @? '$[*].qfilestep'
@@ -75,7 +76,7 @@ async def switch_rule(db: AsyncConnection, vault: Vault, caller: Caller, name: s
 
 async def trial_requests(db: AsyncConnection, caller: Caller, asked: RuleTrial) -> list[dict[str, Any]]:
     """For the errand `preview`."""
-    ((name, rule),) = entries.document_of("rule", {asked.name: asked.definition}).definitions.rules.items()
+    ((name, rule),) = entries.documents_of("rule", {asked.name: asked.definition})[0].definitions.rules.items()
     if asked.job:
         job = await find_job(db, caller, asked.job)
         scans = [

@@ -24,7 +24,7 @@ _SIGNS = {
     "database": r"database \S+ does not exist|unknown database|to database ",
     "folder": r"on the server: |mailbox doesn't exist|unknown mailbox|nonexistent",
     "host key": r"host_key",
-    "sign-in": r"password authentication|access denied|refused the (password|token)|\b(401|403|407|530) ",
+    "sign-in": r"password authentication|pg_hba|access denied|refused the (password|token)|\b(401|403|407|530) ",
     "TLS": r"certificate|\bssl\b|tls\b",
     "request": r"was answered with",
     "greeting": r"in time|timed out|timeout|has closed it|connection (reset|lost)|lost connection|disconnected",
@@ -148,7 +148,8 @@ def _try(name: str, site: Site, passed: list[str]) -> tuple[str | None, str]:
     except (Refused, OSError, UnicodeError) as error:
         said = str(error).removeprefix(f'the connection "{name}"').lstrip(": ") or "no answer in time"
         said = re.sub(r"^(failed|could not be opened): ", "", said)
-        sign = next((one for one, words in _SIGNS.items() if re.search(words, said, re.IGNORECASE)), None)
+        wording = re.sub(rf"\b{re.escape(given['host'])}\b", "", said) if given["host"] else said
+        sign = next((one for one, words in _SIGNS.items() if re.search(words, wording, re.IGNORECASE)), None)
         if sign == "settings" or getattr(error, "filename", None) or isinstance(error, FileNotFoundError):
             passed.clear()
             return "settings", said if sign else f"its ca_file cannot be read: {said}"
