@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start hundreds of processes, and each would compile the whole project again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint format docs bench pins secrets
 

@@ -9,6 +9,7 @@ from qjs_cli.commands import (
     access,
     accounts,
     backups,
+    connections,
     control,
     definitions,
     doctor,
@@ -21,6 +22,7 @@ from qjs_cli.commands import (
     migrate,
     moving_in,
     outlook,
+    reports,
     runs,
     subscribers,
     system,
@@ -37,6 +39,7 @@ for subject in (
     runs,
     filed,
     loads,
+    reports,
     accounts,
     journal,
     control,
@@ -44,15 +47,17 @@ for subject in (
     doctor,
     access,
     backups,
+    migrate,
 ):
     app.add_typer(subject.commands)
 for name in ("secret", "user", "token"):
     app.add_typer(getattr(access, name), name=name)
 
 
-app.add_typer(migrate.commands)
 app.add_typer(accounts.batch, name="batch")
 app.add_typer(machines.commands, name="machine")
+app.add_typer(accounts.rule, name="rule")
+app.add_typer(connections.commands, name="connection")
 app.add_typer(moving_in.commands, name="import")
 app.add_typer(documents.commands, name="documents")
 app.add_typer(subscribers.commands, name="subscriber")

@@ -73,6 +73,18 @@ def print_listing(rows: list[Any], as_json: bool, columns: Columns, when_empty: 
         tell(when_empty)
 
 
+def print_stages(found: dict[str, Any], as_json: bool, when_passed: str) -> None:
+    """How far a test of a server got. Exits with 1 if it failed."""
+    if as_json:
+        print_json(found)
+    else:
+        print("".join(f"ok      {stage}\n" for stage in found["passed"]), end="")
+        verdict = f"FAILED  {found['failed']}:" if found["failed"] else when_passed
+        print(plain(f"{verdict} {found['answer']}"))
+    if found["failed"]:
+        raise typer.Exit(1)
+
+
 def confirm(question: str, yes: bool) -> None:
     if not yes and not (sys.stdin.isatty() and typer.confirm(question, err=True)):
         raise Refused("nothing was done." if sys.stdin.isatty() else f"{question} Add --yes to say so.")

@@ -2,6 +2,7 @@ import sqlite3
 from contextlib import closing
 from io import BytesIO
 
+import psycopg
 import pytest
 from playwright.sync_api import expect
 from python_calamine import CalamineWorkbook
@@ -100,6 +101,37 @@ def test_a_rule_is_written_tried_previewed_run_and_undone(page, firm, books):
     press(page, "Show its history")
     expect(page.get_by_role("region", name="Its changes")).to_contain_text("Undone")
     inspect(page, "account")
+
+
+def test_a_batch_is_stopped_and_resumed(page, firm, books):
+    scan = {"qfilestep": {"trigger": "TOUCH"}}
+    touch = {"trigger": "TOUCH", "actions": [{"set": {"debt.touches": "debt.touches + 1"}}]}
+    firm.apply({"touch": {"steps": [scan]}}, rules={"touch": touch})
+    with psycopg.connect(books.url) as clerk:
+        clerk.execute("SELECT FROM debt WHERE ourfile = '000005' FOR UPDATE")
+        run = firm.request("touch")
+        page.goto(f"/batches/{until(lambda: firm.get('batches', job='touch'))[0]['id']}")
+        expect(page.locator("#batch")).to_contain_text("9 of 10 done")
+        confirm(page, "Stop")
+        expect(page.locator("#batch .pill")).to_have_text("Stopped")
+    firm.wait_for(run)
+    press(page, "Resume")
+    expect(page.locator("#batch .pill")).to_have_text("Done")
+    assert books.sql("SELECT DISTINCT touches FROM debt") == [(1,)]
+
+
+def test_a_rule_of_a_field_is_tried_and_its_trigger_installed(page, firm, books):
+    rule = {"trigger": "debt.lwork", "actions": [{"note": "Owes {debt.balance}"}]}
+    firm.apply(rules={"worked": rule})
+    (tried,) = firm.post("rule-trials", {"definition": rule | {"active": False}, "account": "000002"})
+    assert "Owes 200.00" in tried["samples"][0]["changes"][0]["after"]
+    page.goto("/rules/fields")
+    expect(page.locator("td .pill")).to_have_text("Not watched")
+    press(page, "Make the triggers match the rules")
+    expect(page.locator("td .pill")).to_have_text("Watched")
+    confirm(page, "Remove them all")
+    expect(page.locator("td .pill")).to_have_text("Not watched")
+    firm.qjs("rule", "off", "worked")
 
 
 def test_letters_are_passed_and_failed_by_keyboard(page, firm, books, tmp_path):

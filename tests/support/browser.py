@@ -30,7 +30,7 @@ def signed_in(browser, firm, user=None):
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
     page.goto(firm.post("sign-in-links", {"user": user})["path"])
-    page.wait_for_selector("header.side")
+    page.wait_for_url(lambda address: "sign-in" not in address)
     try:
         yield page
     finally:

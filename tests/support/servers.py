@@ -27,6 +27,11 @@ def until(condition, seconds=60, every=0.05):
     return found
 
 
+def _apart(work):
+    with ThreadPoolExecutor(1) as apart:  # a browser keeps this thread's event loop for itself
+        return apart.submit(asyncio.run, work).result()
+
+
 def sql(url, statement, *arguments):
     async def ask():
         connection = await asyncpg.connect(url)
@@ -35,8 +40,7 @@ def sql(url, statement, *arguments):
         finally:
             await connection.close()
 
-    with ThreadPoolExecutor(1) as apart:  # a browser keeps this thread's event loop for itself
-        return apart.submit(asyncio.run, ask()).result()
+    return _apart(ask())
 
 
 @dataclass
@@ -101,4 +105,4 @@ def script(url, statements):
         await connection.execute(statements)
         await connection.close()
 
-    asyncio.run(run())
+    _apart(run())

@@ -8,7 +8,18 @@ import typer
 
 from qjs_cli.commands.runs import polls
 from qjs_cli.console_client import get, post
-from qjs_cli.printing import Columns, Json, Limit, local_time, plain, print_done, print_json, print_listing, time_of
+from qjs_cli.printing import (
+    Columns,
+    Json,
+    Limit,
+    local_time,
+    plain,
+    print_done,
+    print_json,
+    print_listing,
+    print_stages,
+    time_of,
+)
 
 commands = typer.Typer()
 Run = Annotated[int | None, typer.Option(help="Only about this run.")]
@@ -126,17 +137,4 @@ def resend(
 @commands.command("test-mail")
 def try_mail(to: str, as_json: Json = False) -> None:
     """Have the notifier send one mail now, and say at which stage it failed, if it did."""
-    found = post("mail", "test", body={"to": to})
-    if as_json:
-        print_json(found)
-    else:
-        print("".join(f"ok      {stage}\n" for stage in found["passed"]), end="")
-        print(
-            plain(
-                f"FAILED  {found['failed']}: {found['answer']}"
-                if found["failed"]
-                else f"The server took it: {found['answer']}"
-            )
-        )
-    if found["failed"]:
-        raise typer.Exit(1)
+    print_stages(post("mail", "test", body={"to": to}), as_json, "The server took it:")

@@ -18,6 +18,7 @@ from qjs_contracts.steps.queries import BulkMailStep, EventsStep, SqlStep
 from qjs_contracts.steps.report import ReportStep
 from qjs_contracts.steps.settings import StepSettings
 from qjs_contracts.steps.transfers import DownloadStep, FetchMailStep, TransferStep, UploadStep
+from qjs_contracts.steps.try_connection import TryConnectionStep
 from qjs_contracts.steps.upkeep import ArchiveMailStep, BackupStep, PackStep
 
 STEP_KINDS: dict[str, type[StepSettings]] = {
@@ -42,6 +43,7 @@ STEP_KINDS: dict[str, type[StepSettings]] = {
     "bulk_mail": BulkMailStep,
     "export": ExportStep,
     "events": EventsStep,
+    "try_connection": TryConnectionStep,
 }
 
 

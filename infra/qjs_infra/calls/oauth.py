@@ -7,7 +7,7 @@ from qjs_infra.calls.site import resolve
 from qjs_infra.oauth import access_token
 
 
-@asked_by("http", "fetch_mail")
+@asked_by("http", "fetch_mail", "try_connection")
 async def token(call: Call, name: str) -> dict[str, Any]:
     resolved, _ = await resolve(call, name)
     await call.db.commit()

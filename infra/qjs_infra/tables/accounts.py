@@ -58,6 +58,7 @@ batch = Table(
     Column("ended_at", Time),
     partial_index("batch_under_way", "id", where="status IN ('opening', 'applying', 'closing')"),
     partial_index("batch_unpublished", "id", where="unpublished"),
+    Index("batch_history", "job_id", "id"),
     partial_index("batch_run", "run_id", where="run_id IS NOT NULL"),
     partial_index("batch_job", "job_id", where="job_id IS NOT NULL AND NOT superseded"),
 )
@@ -110,6 +111,10 @@ document = Table(
     Column("qa_reason", Text),
     Index("document_task", "batch_id", "task", unique=True),
     Index("document_account", "ourfile"),
+    Index("document_order", "batch_id", "id"),
+    partial_index("document_for_qa", "batch_id", "id", where="qa_passed IS NULL AND cardinality(files) > 0"),
+    partial_index("document_failed_qa", "batch_id", "id", where="NOT qa_passed"),
+    partial_index("document_error", "batch_id", "id", where="error_desc IS NOT NULL"),
     partial_index("document_unsettled", "taskcode", where="NOT settled"),
 )
 

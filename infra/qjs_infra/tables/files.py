@@ -57,6 +57,7 @@ arrival = Table(
     required("source", Text),
     Column("sender", Text),
     required("at", Time),
+    Index("arrival_time", "at", "digest"),
 )
 
 # A file or a mail that has gone along a route, such as from a server's folder to one of ours. Never pruned.

@@ -78,6 +78,7 @@ delivery = Table(
     partial_index("delivery_pending", "next_at", "id", where="status = 'pending'"),
     partial_index("delivery_sent", "sent_at", where="sent_at IS NOT NULL"),
     partial_index("delivery_once", "once", where="once IS NOT NULL"),
+    partial_index("delivery_unsent", "status", "id", where="status <> 'sent'"),
     Index("delivery_run", "run_id"),
 )
 

@@ -127,6 +127,7 @@ revision = Table(
     required("late_after", Interval),
     required("notifies", Boolean),
     Index("revision_number", "job_id", "number", unique=True),
+    partial_index("revision_scanning", "job_id", where="coalesce(work, definition -> 'steps') @? '$[*].qfilestep'"),
     partial_index("revision_watching", "job_id", where="definition ? 'watch'"),
 )
 
@@ -192,6 +193,8 @@ run = Table(
     partial_index("run_failed", "id", where="status = 'ERROR'"),
     partial_index("run_skipped", "id", where="status = 'SKIPPED'"),
     partial_index("run_on_machine", "machine", "id", where="finished_at IS NOT NULL"),
+    partial_index("run_incoming", "id", where="request ? 'upload' OR steps @? '$[*].taken'"),
+    partial_index("run_upload", "asked_by", "id", where="request ? 'upload'"),
     partial_index("run_mailing", "id", where="status = 'RAN'"),
     partial_index("run_due", "machine", "queued_at", "run_order", "id", where="status = 'DUE'"),
     partial_index("run_active", "executor_id", where="status IN ('SPAWNED', 'STARTED', 'RUNNING')"),

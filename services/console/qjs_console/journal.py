@@ -146,13 +146,20 @@ async def resend(db: AsyncConnection, actor: str, delivery: int | None, run: int
     return made
 
 
-async def list_deliveries(db: AsyncConnection, run: int | None, limit: int) -> list[Delivery]:
+async def list_deliveries(
+    db: AsyncConnection, run: int | None, limit: int, status: str | None = None, before: int | None = None
+) -> list[Delivery]:
+    """`status` is pending or failed."""
+    filters = {"run_id = :run": run, "status <> 'sent' AND status = :status": status, "id < :before": before}
+    where = " AND ".join(["true", *(condition for condition, given in filters.items() if given is not None)])
     rows = await fetch(
         db,
         f"""SELECT id, kind, run_id AS run, recipient, subject, status, tries, answer, made_at,
                    sent_at, ARRAY(SELECT regexp_replace(name, '.*/', '') FROM file WHERE id = ANY (files) ORDER BY id) AS attachments
-            FROM delivery {"" if run is None else "WHERE run_id = :run"} ORDER BY id DESC LIMIT :limit""",
+            FROM delivery WHERE {where} ORDER BY id DESC LIMIT :limit""",
         run=run,
+        status=status,
+        before=before,
         limit=limit,
     )
     return [Delivery.model_validate(row) for row in rows]

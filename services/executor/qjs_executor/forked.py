@@ -52,7 +52,8 @@ def _be_the_step(kind: str, step: dict[str, Any], workplace: Workplace, link: so
         os.closerange(link.fileno() + 1, 1024)
         os.environ.update(workplace.environment(step), TMPDIR=(folder := str(scratch)))
         tempfile.tempdir = folder
-        outcome = _outcome(kind, step, Site(workplace, link, scratch))
+        site = Site(workplace, link, scratch)
+        outcome = _outcome(kind, step, site) | {"taken": site.taken}
         sys.stdout.flush()
         link.sendall(pack({"outcome": outcome}))
         os._exit(0)
@@ -95,6 +96,8 @@ def run_forked(kind: str, step: dict[str, Any], workplace: Workplace) -> dict[st
         shutil.rmtree(scratch, ignore_errors=True)
     if not outcome:
         raise exit_failure(kind, code or 1)
+    if outcome["taken"]:
+        workplace.history[-1]["taken"] = outcome["taken"]
     if "failure" in outcome:
         raise Failure(Cause.STEP, outcome["failure"], program=kind, line=outcome.get("line"))
     if outcome["nothing"] and step.get("if_nothing") == "fail":

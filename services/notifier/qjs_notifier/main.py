@@ -8,6 +8,7 @@ from qjs_infra.errands import ErrandRunner
 from qjs_infra.service import Service
 from qjs_infra.settings import Environment
 from qjs_notifier.channels.webhooks import Webhooks
+from qjs_notifier.connection_trial import try_mail_server
 from qjs_notifier.mail import MailRoom
 from qjs_notifier.notice import MOST_EVENTS, notice, watch_dispatchers
 from qjs_notifier.service_watch import ServiceWatch
@@ -20,7 +21,8 @@ async def serve(environment: Environment) -> None:
     service = Service("notifier", environment, engine := database.engine())
     await service.reach_database()
     mail, webhooks = MailRoom(database, engine, service.vault), Webhooks(database, engine, service.vault)
-    errands = ErrandRunner(database, engine, {"test_mail": mail.test_mail, "check_mail": mail.check_mail})
+    trial = partial(try_mail_server, engine, service.vault)
+    errands = ErrandRunner(database, engine, {"test_mail": mail.test_mail, "check_mail": mail.check_mail, "try_mail_server": trial})
 
     async def notice_step() -> float | None:
         handled = await notice(engine, service.vault)

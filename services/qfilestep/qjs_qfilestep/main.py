@@ -17,14 +17,14 @@ from qjs_qfilestep.batches.expiry import prune_ledger
 from qjs_qfilestep.batches.field_changes import begin_field_batches
 from qjs_qfilestep.batches.foreman import LOOK_SECONDS, Foreman
 from qjs_qfilestep.desk import Desk
-from qjs_qfilestep.errands.inquiries import check, evaluate, history
+from qjs_qfilestep.errands.inquiries import check, columns, evaluate, history
 from qjs_qfilestep.errands.later_batches import later_batches
 from qjs_qfilestep.errands.preview import preview
 from qjs_qfilestep.errands.undo import undo
 from qjs_qfilestep.errands.watching import watch
 
 _FIELD_SECONDS = 0.5
-_ERRANDS = (check, evaluate, history, later_batches, preview, undo, watch)
+_ERRANDS = (check, columns, evaluate, history, later_batches, preview, undo, watch)
 
 
 def _patient(step: Step) -> Step:

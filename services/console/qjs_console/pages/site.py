@@ -9,15 +9,21 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
 from qjs_console.pages import (
+    batches,
+    connections,
     entries,
     forecast,
     frame,
+    incoming,
     job,
     jobs,
     journal,
+    letters,
     machines,
     my_jobs,
     people,
+    reports,
+    rules,
     runs,
     sign_in,
     tonight,
@@ -25,15 +31,21 @@ from qjs_console.pages import (
 from qjs_console.pages.rendering import render
 
 _SUBJECTS = [
+    batches,
+    connections,
     entries,
     forecast,
     frame,
+    incoming,
     job,
     jobs,
     journal,
+    letters,
     machines,
     my_jobs,
     people,
+    reports,
+    rules,
     runs,
     sign_in,
     tonight,

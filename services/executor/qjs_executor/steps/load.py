@@ -61,7 +61,15 @@ class _Intake:
         # A poll of a folder in which loaded files stay would otherwise list them all, every time.
         if not is_own and (self._site.request or "archive" in self._folders):
             self._site.say(f"{file.name} was loaded before, as {receipt['file']} by run {receipt['run']}.")
+            if file.is_upload or "archive" in self._folders:
+                self._note(file, "loaded before", detail=f"As {receipt['file']}, by run {receipt['run']}.")
         return True
+
+    def _note(self, file: Incoming, outcome: str, problems: Problems | None = None, **more: Any) -> None:
+        """`problems` have just been told, so their sheet is the step's latest file."""
+        sheet = {"sheet": self._site.facts["kept"][-1]} if problems and (problems.errors or problems.warnings) else {}
+        more["detail"] = (more.get("detail") or "")[:500].replace("\0", "") or None
+        self._site.taken.append({"name": file.name, "digest": file.own_digest, "outcome": outcome} | sheet | more)
 
     def _count(self, name: str, counts: Mapping[str, int]) -> None:
         self.counts.update({"files": 1, **counts})
@@ -89,8 +97,10 @@ class _Intake:
             self._receipts.take({file.digest: json.dumps(receipt)})
             note = self._follow_ups.note(file.name, loaded)
             # Before the commit, since no run looks at the file again after it. A second telling mails nothing.
+            told = None
             if problems.warnings:
-                tell_problems(file, problems, self._settings, site, mails=not self._is_dry)
+                told = tell_problems(file, problems, self._settings, site, mails=not self._is_dry)
+        self._note(file, "checked" if self._is_dry else "loaded", problems, counts=loaded.counts, detail=told)
         loader.table.exists |= not self._is_dry
         self._count(file.name, loaded.counts)
         if not self._is_dry:
@@ -107,6 +117,7 @@ class _Intake:
                 return
             problems.end_with(rejection)
             self.rejections.append(tell_problems(file, problems, self._settings, self._site, mails=not self._is_dry))
+            self._note(file, "rejected", problems, detail=self.rejections[-1])
             goes_to = "rejected"
         if goes_to in self._folders and not self._is_dry:
             file.move_to(self._folders[goes_to])
