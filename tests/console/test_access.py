@@ -11,15 +11,18 @@ OPEN_TO = {
     "public": """GET openapi.json asyncapi.json definitions/schema /static/* /files/{} /sign-in /sign-in/with/{}
                  POST session session/link""",
     "user": """GET jobs jobs/{}/why jobs/{}/next jobs/{}/current-run runs runs/{} runs/{}/output runs/{}/log runs/{}/files*
-                   inbox uploads/* me tokens /pulse /me /my-jobs /inbox* / /runs*
+                   inbox uploads/* me tokens /pulse /me /my-jobs /inbox* / /runs* incoming /incoming
                POST inbox/* formats/{}/uploads jobs/{}/runs jobs/{}/here sign-in-links tokens
                PUT me/password
                DELETE session tokens/{}""",
     "viewer": """GET events deliveries status machines rules batches* ledger triggers document* checks filed* /log
-                     attention subscribers conditions* forecast /jobs /jobs/{} /forecast /machines*""",
+                     attention subscribers conditions* forecast /jobs /jobs/{} /forecast /machines*
+                     reports /batches* /incoming/fetched /letters* /reports* /rules /rules/edit /rules/fields*""",
     "operator": """GET definitions definitions/{}/{} jobs/{}/revisions /forms/{} /jobs/{}/edit /jobs/{}/revisions
+                       columns /rules/preview /rules/columns
                    POST */hold */release jobs/{}/loads runs/{}/terminate scheduler/{} services/{}/{} executors/{}
                         eval previews deliveries/resend batches/* documents/{}/qa selection/* outlooks
+                        rule-trials reports/{}/runs /rules/preview /rules/trial
                    PUT definitions/{}/{} executors/slots PATCH jobs""",
 }
 # These hand out or take away a way in, so a token needs the scope `full`, and no expiry.

@@ -56,7 +56,7 @@ def with_database(work: Callable[[Mapping[str, str]], T], *, create: bool = Fals
         stop_recorded(home)
         if kept:
             os.environ.pop("QJS_SECRET_KEY", None)  # it would take the place of the key that is kept
-        layout = lay_out(home, None, None, None)
+        layout = lay_out(home, None, None, None, {})
         servers = [server for server in layout.servers if server.name == "postgres"]
         Supervisor(home, replace(layout, servers=servers, services=[])).run(on_ready)
     if not results:

@@ -12,7 +12,8 @@ from qjs_cli.restoring.ledger import account_for_later_batches
 from qjs_cli.restoring.loose_ends import settle, tell_administrators
 from qjs_cli.restoring.staging import keep_revocations, reseal, stage, unstage
 from qjs_console.checks.installation import some
-from qjs_console.people import Caller, admit_owner, issue_token
+from qjs_console.people import Caller, admit_owner
+from qjs_console.tokens import TokenRequest, issue_token
 from qjs_contracts.refusal import Refused
 from qjs_contracts.statuses import Role
 from qjs_infra.backup_file import BackupReader, Manifest
@@ -107,7 +108,9 @@ async def _let_an_administrator_in(db: AsyncConnection, own_token: str | None) -
     administrators = await fetch(db, _ADMINISTRATORS)
     if not administrators or any(one.has_token for one in administrators):
         return []
-    issued = await issue_token(db, Caller(RESTORE, Role.ADMIN), administrators[0].name, "after a restore")
+    issued = await issue_token(
+        db, Caller(RESTORE, Role.ADMIN), administrators[0].name, TokenRequest(label="after a restore")
+    )
     return [
         f"No administrator had a token left. Set QJS_TOKEN to this new one of {administrators[0].name}: {issued.token}"
     ]

@@ -18,4 +18,16 @@ from qjs_infra.tables import (
 )
 from qjs_infra.tables.columns import metadata
 
-__all__ = ["access", "accounts", "figures", "files", "health", "listing", "machines", "metadata", "notices", "scheduling", "subscribers"]
+__all__ = [
+    "access",
+    "accounts",
+    "figures",
+    "files",
+    "health",
+    "listing",
+    "machines",
+    "metadata",
+    "notices",
+    "scheduling",
+    "subscribers",
+]

@@ -14,7 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 from qjs_console import guesses, sessions
 from qjs_console.people import Caller, end_sessions, forget_sign_in, read_person
 from qjs_contracts.events import Event
-from qjs_contracts.refusal import Conflict, Forbidden, Refused
+from qjs_contracts.refusal import Conflict, Forbidden, Refused, TooMany
 from qjs_infra.database import execute, fetch_value
 from qjs_infra.transitions import log_event
 
@@ -29,7 +29,7 @@ _PLACES = BoundedSemaphore(32)
 
 async def _in_turn(work: Callable[[], T]) -> T:
     if not _PLACES.acquire(blocking=False):
-        raise guesses.TooMany("too many people are signing in at once. Try again in a moment.")
+        raise TooMany("too many people are signing in at once. Try again in a moment.")
     job = _WORKERS.submit(work)
     job.add_done_callback(lambda _: _PLACES.release())
     return await asyncio.wrap_future(job)

@@ -157,17 +157,6 @@ class MailRoom:
                 await put_off(self._engine, first, outage, masker)
             return page if isinstance(page, float) else None
 
-    async def check_mail(self, _: dict[str, Any]) -> str:
-        """Connect and sign in, and send nothing. Returns what stood in the way, if anything."""
-        async with self._engine.connect() as db:
-            configuration, secrets = (await read_state(db)).configuration, await self._vault.read_all(db)
-        try:
-            async with self._postman(configuration, secrets) as postman:
-                await postman.server.open()
-        except NotSent as error:
-            return Masker(secrets.values()).text(str(error))
-        return ""
-
     async def test_mail(self, request: dict[str, Any]) -> dict[str, Any]:
         """Send one mail at once, whatever is disabled, and say how far it got."""
         async with self._engine.connect() as db:

@@ -22,7 +22,7 @@ async def serve(environment: Environment) -> None:
     await service.reach_database()
     mail, webhooks = MailRoom(database, engine, service.vault), Webhooks(database, engine, service.vault)
     trial = partial(try_mail_server, engine, service.vault)
-    errands = ErrandRunner(database, engine, {"test_mail": mail.test_mail, "check_mail": mail.check_mail, "try_mail_server": trial})
+    errands = ErrandRunner(database, engine, {"test_mail": mail.test_mail, "try_mail_server": trial})
 
     async def notice_step() -> float | None:
         handled = await notice(engine, service.vault)

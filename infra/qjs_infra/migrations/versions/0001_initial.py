@@ -28,6 +28,7 @@ def upgrade() -> None:
         sa.Column("at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("digest"),
     )
+    op.create_index("arrival_time", "arrival", ["at", "digest"])
     op.create_table(
         "batch",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
@@ -38,6 +39,7 @@ def upgrade() -> None:
         sa.Column("run_id", sa.BigInteger(), nullable=True),
         sa.Column("attempt", sa.SmallInteger(), nullable=True),
         sa.Column("step", sa.Integer(), nullable=True),
+        sa.Column("load", sa.Text(), nullable=True),
         sa.Column("status", sa.Text(), server_default=sa.text("'opening'"), nullable=False),
         sa.Column("opened", sa.Integer(), server_default=sa.text("1"), nullable=False),
         sa.Column("stop", sa.Boolean(), server_default=sa.text("false"), nullable=False),
@@ -53,12 +55,24 @@ def upgrade() -> None:
         sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("batch_history", "batch", ["job_id", "id"])
     op.create_index("batch_job", "batch", ["job_id"], postgresql_where=sa.text("job_id IS NOT NULL AND NOT superseded"))
     op.create_index("batch_run", "batch", ["run_id"], postgresql_where=sa.text("run_id IS NOT NULL"))
     op.create_index(
         "batch_under_way", "batch", ["id"], postgresql_where=sa.text("status IN ('opening', 'applying', 'closing')")
     )
     op.create_index("batch_unpublished", "batch", ["id"], postgresql_where=sa.text("unpublished"))
+    op.create_table(
+        "complaint",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("about", sa.Text(), nullable=False),
+        sa.Column("executor", sa.Text(), nullable=True),
+        sa.Column("level", sa.Text(), nullable=False),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("complaint_about", "complaint", ["about", "id"])
     op.create_table(
         "delivery",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
@@ -85,6 +99,7 @@ def upgrade() -> None:
     op.create_index("delivery_pending", "delivery", ["next_at", "id"], postgresql_where=sa.text("status = 'pending'"))
     op.create_index("delivery_run", "delivery", ["run_id"])
     op.create_index("delivery_sent", "delivery", ["sent_at"], postgresql_where=sa.text("sent_at IS NOT NULL"))
+    op.create_index("delivery_unsent", "delivery", ["status", "id"], postgresql_where=sa.text("status <> 'sent'"))
     op.create_table(
         "document_batch",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
@@ -131,9 +146,31 @@ def upgrade() -> None:
         sa.Column("unnoticed", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("event_about_job", "event", ["job_id", "id"], postgresql_where=sa.text("job_id IS NOT NULL"))
+    op.create_index("event_actor", "event", ["actor", "id"], postgresql_where=sa.text("actor IS NOT NULL"))
     op.create_index("event_audit", "event", ["id"], postgresql_where=sa.text("actor IS NOT NULL"))
     op.create_index("event_job", "event", ["job_id", "id"], postgresql_where=sa.text("run_id IS NULL"))
+    op.create_index(
+        "event_notable",
+        "event",
+        ["job_id", "id"],
+        postgresql_where=sa.text(
+            "actor IS NOT NULL OR type ~ 'Failed|Silent|Retrying|Slow|Late$|Broken|SetAside|Jumped|Refused'"
+        ),
+    )
+    op.create_index(
+        "event_of_installation", "event", ["type", "id"], postgresql_where=sa.text("run_id IS NULL AND job_id IS NULL")
+    )
+    op.create_index(
+        "event_of_machine", "event", ["machine", "id"], postgresql_where=sa.text("run_id IS NULL AND job_id IS NULL")
+    )
     op.create_index("event_run", "event", ["run_id"], postgresql_where=sa.text("run_id IS NOT NULL"))
+    op.create_index(
+        "event_trouble",
+        "event",
+        ["id"],
+        postgresql_where=sa.text("type ~ 'Failed|Silent|Retrying|Slow|Late$|Broken|SetAside|Jumped|Refused'"),
+    )
     op.create_index("event_unnoticed", "event", ["id"], postgresql_where=sa.text("unnoticed"))
     op.create_index("event_unpublished", "event", ["urgent", "id"], postgresql_where=sa.text("unpublished"))
     op.create_table(
@@ -152,6 +189,14 @@ def upgrade() -> None:
         "file_record", "file", ["record_type", "record_id"], postgresql_where=sa.text("record_type IS NOT NULL")
     )
     op.create_index("file_run", "file", ["run_id", "name"], unique=True)
+    op.create_table(
+        "guess",
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("wrong", sa.Integer(), nullable=False),
+        sa.Column("next_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
+    )
+    op.create_index("guess_age", "guess", ["next_at"])
     op.create_table(
         "job",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
@@ -198,7 +243,11 @@ def upgrade() -> None:
         sa.Column("archived_at", sa.DateTime(timezone=True), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index(
+        "lan_mail_archived", "lan_mail", ["user_key", "id"], postgresql_where=sa.text("archived_at IS NOT NULL")
+    )
     op.create_index("lan_mail_inbox", "lan_mail", ["user_key", "id"])
+    op.create_index("lan_mail_unread", "lan_mail", ["user_key", "id"], postgresql_where=sa.text("read_at IS NULL"))
     op.create_table(
         "lock",
         sa.Column("name", sa.Text(), nullable=False),
@@ -229,8 +278,13 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("added_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("signed_in_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("password", sa.Text(), nullable=True),
+        sa.Column("provider", sa.Text(), nullable=True),
+        sa.Column("subject", sa.LargeBinary(), nullable=True),
         sa.PrimaryKeyConstraint("key"),
     )
+    op.create_index("person_subject", "person", ["subject"], unique=True)
     op.create_table(
         "process",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
@@ -238,6 +292,8 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("machine", sa.Text(), nullable=True),
         sa.Column("slots", sa.Integer(), nullable=True),
+        sa.Column("credential_id", sa.BigInteger(), nullable=True),
+        sa.Column("run_id", sa.BigInteger(), nullable=True),
         sa.Column("tools", postgresql.ARRAY(sa.Text()), server_default=sa.text("'{}'"), nullable=False),
         sa.Column("host", sa.Text(), nullable=False),
         sa.Column("pid", sa.Integer(), nullable=False),
@@ -246,6 +302,8 @@ def upgrade() -> None:
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("renewed_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("clock_ahead", sa.Double(), nullable=True),
+        sa.Column("troubles", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("process_alive", "process", ["service"], postgresql_where=sa.text("ended_at IS NULL"))
@@ -315,11 +373,21 @@ def upgrade() -> None:
         "run_ended", "run", ["job_id", "due_at"], postgresql_where=sa.text("status IN ('RAN', 'SUCCESS', 'ERROR')")
     )
     op.create_index("run_failed", "run", ["id"], postgresql_where=sa.text("status = 'ERROR'"))
+    op.create_index(
+        "run_incoming", "run", ["id"], postgresql_where=sa.text("request ? 'upload' OR steps @? '$[*].taken'")
+    )
     op.create_index("run_mailing", "run", ["id"], postgresql_where=sa.text("status = 'RAN'"))
     op.create_index("run_occurrence", "run", ["job_id", "due_at", "scheduled"], unique=True)
     op.create_index("run_on_machine", "run", ["machine", "id"], postgresql_where=sa.text("finished_at IS NOT NULL"))
     op.create_index("run_once", "run", ["job_id", "once"], unique=True, postgresql_where=sa.text("once IS NOT NULL"))
     op.create_index("run_skipped", "run", ["id"], postgresql_where=sa.text("status = 'SKIPPED'"))
+    op.create_index(
+        "run_succeeded",
+        "run",
+        ["job_id", "finished_at"],
+        postgresql_where=sa.text("status = 'SUCCESS' AND (request IS NULL OR NOT request ? 'steps')"),
+    )
+    op.create_index("run_upload", "run", ["asked_by", "id"], postgresql_where=sa.text("request ? 'upload'"))
     op.create_index("run_waiting_job", "run", ["job_id", "wait_reason"], postgresql_where=sa.text("status = 'WAITING'"))
     op.create_index(
         "run_waiting_key",
@@ -362,6 +430,31 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "slot_count",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("slots", sa.Integer(), nullable=False),
+        sa.Column("started_with", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "subscriber",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("login", sa.Text(), nullable=False),
+        sa.Column("password_hash", sa.Text(), nullable=False),
+        sa.Column("patterns", postgresql.ARRAY(sa.Text()), nullable=False),
+        sa.Column("max_messages", sa.Integer(), nullable=False),
+        sa.Column("added_by", sa.Text(), nullable=False),
+        sa.Column("added_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("on_broker", sa.Boolean(), server_default=sa.text("true"), nullable=False),
+        sa.Column("read_up_to", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("waiting", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("consumers", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("dropped_since", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("trouble", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
         "switch",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
@@ -390,6 +483,19 @@ def upgrade() -> None:
         sa.Column("key", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_table(
+        "credential",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("machine", sa.Text(), nullable=True),
+        sa.Column("person_key", sa.Text(), nullable=True),
+        sa.Column("issued_by", sa.Text(), nullable=False),
+        sa.Column("issued_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("revoked_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["person_key"], ["person.key"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("credential_digest", "credential", ["digest"], unique=True)
     op.create_table(
         "dependency",
         sa.Column("child_id", sa.BigInteger(), nullable=False),
@@ -438,6 +544,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("document_account", "document", ["ourfile"])
+    op.create_index(
+        "document_error", "document", ["batch_id", "id"], postgresql_where=sa.text("error_desc IS NOT NULL")
+    )
+    op.create_index("document_failed_qa", "document", ["batch_id", "id"], postgresql_where=sa.text("NOT qa_passed"))
+    op.create_index(
+        "document_for_qa",
+        "document",
+        ["batch_id", "id"],
+        postgresql_where=sa.text("qa_passed IS NULL AND cardinality(files) > 0"),
+    )
+    op.create_index("document_order", "document", ["batch_id", "id"])
     op.create_index("document_task", "document", ["batch_id", "task"], unique=True)
     op.create_index("document_unsettled", "document", ["taskcode"], postgresql_where=sa.text("NOT settled"))
     op.create_table(
@@ -488,7 +605,9 @@ def upgrade() -> None:
     op.create_index("listing_frequent", "listing", ["job_id"], postgresql_where=sa.text("frequent"))
     op.create_index("listing_group", "listing", ["group_key", "job_id"])
     op.create_index("listing_machine", "listing", ["machine_key", "job_id"])
-    op.create_index("listing_users", "listing", ["users"], postgresql_using="gin")
+    op.create_index(
+        "listing_users", "listing", ["users"], postgresql_using="gin", postgresql_with={"fastupdate": "off"}
+    )
     op.create_table(
         "mark",
         sa.Column("job_id", sa.BigInteger(), nullable=False),
@@ -501,6 +620,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("job_id", "key"),
     )
     op.create_index("mark_work", "mark", ["job_id"], postgresql_where=sa.text("value ? 'work'"))
+    op.create_table(
+        "replay",
+        sa.Column("subscriber", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("since", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("after_id", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("after_match", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("last_id", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["subscriber"], ["subscriber.name"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("subscriber", "source"),
+    )
     op.create_table(
         "revision",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
@@ -524,6 +654,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("revision_number", "revision", ["job_id", "number"], unique=True)
+    op.create_index(
+        "revision_scanning",
+        "revision",
+        ["job_id"],
+        postgresql_where=sa.text("coalesce(work, definition -> 'steps') @? '$[*].qfilestep'"),
+    )
     op.create_index("revision_watching", "revision", ["job_id"], postgresql_where=sa.text("definition ? 'watch'"))
     op.create_table(
         "session",
@@ -541,8 +677,11 @@ def upgrade() -> None:
         sa.Column("label", sa.Text(), nullable=False),
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("issued_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("scope", sa.Text(), server_default=sa.text("'full'"), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("revoked_at", sa.DateTime(timezone=True), nullable=True),
         sa.ForeignKeyConstraint(["person_key"], ["person.key"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("token_digest", "token", ["digest"], unique=True)
+    op.create_index("token_person", "token", ["person_key"])

@@ -30,7 +30,8 @@ def _mails_unattended(one: ActiveJob) -> bool:
 async def _server(here: Installation) -> Check:
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            trouble = await ask(here.db.engine, "check_mail", {}, "notifier")
+            tried = await ask(here.db.engine, "try_mail_server", {"name": MAIL}, "notifier")
+        trouble = tried["failed"] and f"{tried['failed']}: {tried['answer']}"
     except Unanswered as error:
         return warned(MAIL, f"It was not tried: {error}")
     except TimeoutError:

@@ -92,7 +92,7 @@ class Keeper:
         limit: int = 100,
     ) -> Forecast:
         """What there is now or, with `wait`, one that knows of all that has happened so far."""
-        kept = self._nights[hour] = self._nights.pop(hour, None) or _Kept()
+        kept = self._nights[hour] = self._nights.pop(hour, _Kept())
         for idle in [key for key, one in self._nights.items() if not one.work][:-_MOST_NIGHTS]:
             del self._nights[idle]
         if wait and kept.work:

@@ -18,8 +18,8 @@ _MOST_SPANS = 120
 class Summary:
     def __init__(self, night: Night) -> None:
         self._night, self._runs = night, [run for run in night.runs if run.tonight]
-        ends = ((run.finished_at, run.job.name) for run in self._runs if run.counts and run.finished_at)
-        self._done_at, self._last_job = max(ends, default=(None, None))
+        ends = [(run.finished_at, run.job.name) for run in self._runs if run.counts and run.finished_at]
+        self._done_at, self._last_job = max(ends) if ends else (None, None)
         self._edge = max(night.until, self._done_at or night.until)
         self._done_on: dict[str, datetime] = {}
         grouped: dict[tuple[str, int], list[Run]] = defaultdict(list)
