@@ -18,6 +18,7 @@ from qjs_infra.database import Database, fetch_value
 from qjs_infra.schema import alembic_config
 from qjs_infra.vault import Vault
 from tests.support.office import KEY, TOKEN, Office, on
+from tests.support.people import Visitor, visitor_of
 
 DAILY = {"schedule": {"daily": "06:00"}}
 OTHER_KEY = "another-key-for-the-tests-alone-0123"
@@ -277,6 +278,19 @@ async def test_a_token_that_was_given_up_since_stays_so_and_nobody_is_locked_out
     answers = [(await office.call("GET", "jobs", token=one["token"])).status_code for one in tokens.values()]
     assert answers == [200, 401, 401]
     assert issued not in str(await office.get("inbox", token=issued))
+
+
+async def test_a_password_that_was_replaced_since_and_a_removed_users_do_not_come_back(office):
+    old, new = "quartz meadow anchor", "copper lantern river"
+    visitors = {name: await visitor_of(office, name, "viewer") for name in ("kept", "changed", "removed")}
+    for visitor in visitors.values():
+        (await visitor.call("PUT", "me/password", {"password": old})).raise_for_status()
+    backup = await backup_of(office)
+    (await visitors["changed"].call("PUT", "me/password", {"password": new, "current": old})).raise_for_status()
+    await office.ask("DELETE", "users/removed")
+    await put_back(backup, office)
+    tries = [("kept", old), ("changed", old), ("changed", new), ("removed", old)]
+    assert [(await Visitor(office.app).sign_in(*one)).is_success for one in tries] == [True, False, True, False]
 
 
 async def test_an_older_backup_is_upgraded_and_a_newer_one_refused(office, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@ from qjs_console.pages.forms import form_of, new_entry
 from qjs_contracts.configuration import NAMED_SECTIONS
 from qjs_contracts.steps.kinds import STEP_KINDS
 from tests.support.office import on
+from tests.support.people import visitor_of
 
 
 async def names(office, **query):
@@ -129,6 +130,16 @@ async def test_a_new_or_renamed_job_never_takes_the_place_of_another(office):
     ):
         assert (await office.call("PUT", "definitions/job/TWO", body)).status_code == 409
     assert (await office.job("two"))["description"] == "mine"
+
+
+async def test_no_page_reads_the_output_or_the_files_of_past_runs(office, hand):
+    await office.apply({"chatty": {}})
+    await office.request("chatty")
+    await office.work(hand, failing=["chatty"])
+    viewer = await visitor_of(office, "audit", "viewer")
+    await office.sql("DROP TABLE output, file_piece")
+    for address in ("/", "/jobs", "/jobs/chatty", "/runs"):
+        assert "chatty" in (await viewer.get(address)).raise_for_status().text
 
 
 def test_every_kind_of_definition_and_step_has_a_form():

@@ -88,6 +88,19 @@ def test_a_running_job_appears_by_itself_with_its_output_and_can_be_terminated(p
         expect(page.locator("main img")).to_have_count(0)
 
 
+def test_a_huge_output_opens_at_its_end_and_its_cut_is_stated(page, firm):
+    run = firm.run("chatty", {"steps": [{"shell": "echo start; yes 0123456789 | head -c 30M; echo; echo the end"}]})
+    page.goto(f"/runs/{run['id']}")
+    expect(page.locator("#output")).to_contain_text("the end")
+    expect(page.locator("#cut")).to_be_visible()
+    shown, below = page.locator("#output").evaluate(
+        "pane => [pane.textContent.length, pane.scrollHeight - pane.scrollTop - pane.clientHeight]"
+    )
+    assert (shown <= 200_000, below < 2) == (True, True)
+    whole = page.request.get(page.get_by_role("link", name="Download all of it").get_attribute("href")).body()
+    assert (whole[:6], whole[-8:], whole.count(b"were cut here")) == (b"start\n", b"the end\n", 1)
+
+
 def test_the_switch_stops_the_scheduler_and_a_lost_connection_is_shown(page, firm):
     page.get_by_role("switch").click()
     press(page, "Yes, go on")

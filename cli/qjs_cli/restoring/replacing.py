@@ -40,7 +40,9 @@ LIMIT 10
 """
 
 _ADMINISTRATORS = """
-SELECT name, EXISTS (SELECT FROM token WHERE person_key = person.key AND revoked_at IS NULL) AS has_token
+SELECT name, EXISTS (
+    SELECT FROM token WHERE person_key = person.key AND revoked_at IS NULL AND scope = 'full' AND expires_at IS NULL
+) AS has_token
 FROM person WHERE role = 'admin' ORDER BY added_at
 """
 

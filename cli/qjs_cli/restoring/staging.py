@@ -84,7 +84,7 @@ async def reseal(db: AsyncConnection, own: Vault | None, earlier: Sequence[Vault
 
 
 async def keep_revocations(db: AsyncConnection, schema: str, made_at: datetime) -> int:
-    """A token or credential that has been revoked since the backup, or whose user was removed, must not work again."""
+    """What was revoked or replaced since the backup, or belonged to a user who was removed, must not work again."""
     revoked = 0
     for name in (name for name, table in metadata.tables.items() if {"digest", "revoked_at"} <= set(table.c.keys())):
         revoked += await execute(
@@ -92,10 +92,17 @@ async def keep_revocations(db: AsyncConnection, schema: str, made_at: datetime) 
             f"""UPDATE pg_temp.{name} earlier SET revoked_at = now() WHERE revoked_at IS NULL
                 AND EXISTS (SELECT FROM {schema}.{name} WHERE digest = earlier.digest AND revoked_at IS NOT NULL)""",
         )
+    removed = f"""|| ' was removed' IN (SELECT lower(data ->> 'detail') FROM {schema}.event
+                                         WHERE actor IS NOT NULL AND type = 'UserChanged' AND at >= :made_at)"""
+    no_way_in = f"UPDATE pg_temp.person SET password = NULL, provider = NULL, subject = NULL WHERE key {removed}"
+    await execute(db, no_way_in, made_at=made_at)
+    await execute(
+        db,
+        f"""UPDATE pg_temp.person earlier SET password = present.password FROM {schema}.person present
+            WHERE present.key = earlier.key AND (present.password IS NOT NULL OR present.added_at = earlier.added_at)""",
+    )
     return revoked + await execute(
         db,
-        f"""UPDATE pg_temp.token SET revoked_at = now() WHERE revoked_at IS NULL AND person_key || ' was removed' IN (
-                SELECT lower(data ->> 'detail') FROM {schema}.event
-                WHERE actor IS NOT NULL AND type = 'UserChanged' AND at >= :made_at)""",
+        f"UPDATE pg_temp.token SET revoked_at = now() WHERE revoked_at IS NULL AND person_key {removed}",
         made_at=made_at,
     )

@@ -19,7 +19,8 @@ class Summary:
     def __init__(self, night: Night) -> None:
         self._night, self._runs = night, [run for run in night.runs if run.tonight]
         ends = [(run.finished_at, run.job.name) for run in self._runs if run.counts and run.finished_at]
-        self._done_at, self._last_job = max(ends) if ends else (None, None)
+        self._done_at: datetime | None = max(ends)[0] if ends else None
+        self._last_job: str | None = max(ends)[1] if ends else None
         self._edge = max(night.until, self._done_at or night.until)
         self._done_on: dict[str, datetime] = {}
         grouped: dict[tuple[str, int], list[Run]] = defaultdict(list)
