@@ -20,7 +20,7 @@ from tests.chaos.guards import GUARDS
 from tests.chaos.plant import copy_source
 from tests.chaos.trial import prepared_trial
 
-_TAKEOVER_SECONDS = 2
+_TAKEOVERS, _TAKEOVER_SECONDS = 5, 2
 _FAULTS_FOR_A_GUARD = 25
 
 
@@ -44,12 +44,16 @@ async def _chaos(trial, options, guard):
         print(f"No disk is filled, since none could be mounted: {trial.plant.disk.refusal}")
     if guard and guard.statement:
         await trial.plant.sql(guard.statement)
-    if takeovers := [await trial.takeover(f"takeover-{number}") for number in range(0 if guard else options.takeovers)]:
+    if takeovers := [
+        await trial.takeover(f"takeover-{number}") for number in range(0 if guard or options.short else _TAKEOVERS)
+    ]:
         print(f"Takeover after a dispatcher is killed: {', '.join(f'{seconds:.2f}' for seconds in takeovers)} s")
         if max(takeovers) > _TAKEOVER_SECONDS:
             found["takeover"] = [f"it took more than {_TAKEOVER_SECONDS} s"]
-    faults = plan(options.seed, options.faults or (_FAULTS_FOR_A_GUARD if guard else 500), kinds)
-    await trial.run(trial.saboteur.carry_out(faults), backups=len(faults) > len(KINDS))
+    faults = plan(
+        options.seed, options.faults or (_FAULTS_FOR_A_GUARD if guard else len(kinds) if options.short else 500), kinds
+    )
+    await trial.run(trial.saboteur.carry_out(faults), backups=not options.short)
     done = trial.saboteur.done
     print(f"Seed {options.seed}, {done.total()} faults in {time.monotonic() - began:.0f} s: {_counted(done)}")
     return found
@@ -58,7 +62,11 @@ async def _chaos(trial, options, guard):
 async def _soak(trial, options, guard):
     gauges = soak.Gauges(trial.plant)
     await trial.run(gauges.watch(options.soak * 60))
-    print(f"Soaked for {options.soak:g} minutes. From the second sixth to the last:", *soak.table(gauges.samples), sep="\n")
+    print(
+        f"Soaked for {options.soak:g} minutes. From the second sixth to the last:",
+        *soak.table(gauges.samples),
+        sep="\n",
+    )
     return {"flat": grown} if (grown := list(soak.growth(gauges.samples))) else {}
 
 
@@ -70,7 +78,7 @@ async def _try(options, name=None):
     if guard:
         guard.remove_from(folder / "source")
     try:
-        async with prepared_trial(folder, options.seed) as trial:
+        async with prepared_trial(folder, options.seed, wipes=not (options.short or options.soak or guard)) as trial:
             found = await (_soak if options.soak else _chaos)(trial, options, guard)
         _summary(trial.evidence)
         found |= breaches(trial.evidence)
@@ -93,15 +101,17 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, help=f"how many; 500, or {_FAULTS_FOR_A_GUARD} with --without")
-    parser.add_argument("--takeovers", type=int, default=5, help="how often to time a dispatcher's takeover")
-    parser.add_argument("--without", nargs="*", choices=GUARDS, help="remove these guards in turn; with no name, each")
+    parser.add_argument("--short", action="store_true", help="one fault of each kind, no long job, and nothing timed")
+    parser.add_argument(
+        "--without", action="append", choices=[*GUARDS, "all"], help="a guard to remove, or each in turn"
+    )
     parser.add_argument("--soak", type=float, metavar="MINUTES", help="no faults; watch for leaks instead")
     parser.add_argument("--keep", metavar="FOLDER", help="keep the logs and the evidence below this folder")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     for library in ("aiormq", "aio_pika"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
-    names = [None] if options.without is None else options.without or GUARDS
+    names = GUARDS if options.without == ["all"] else options.without or [None]
     sys.exit(not min([uvloop.run(_try(options, name)) for name in names]))
 
 

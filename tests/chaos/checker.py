@@ -31,6 +31,11 @@ def _differences(expected, found):
             yield key, f"{found[key]} times, not {expected[key]}"
 
 
+def _is_in_a_leap(seen, line):
+    run = seen.runs.get(line.run)
+    return seen.leaps and run and not run["ticket"] and datetime.fromisoformat(line.value) > run["due_at"]
+
+
 def one_run_for_each_occurrence(seen):
     first, last = seen.period
     made = Counter((run["job"], run["due_at"]) for run in seen.runs.values() if run["scheduled"])
@@ -41,10 +46,12 @@ def one_run_for_each_occurrence(seen):
                 yield f"{name} has no run for {due:%T}"
     yield from (f"{name} has {count} runs for {due:%T}" for (name, due), count in made.items() if count > 1)
     # A run that only came because the clock was wrong stands for no time, once the clock has been put right.
-    early = Counter(run["job"] for run in seen.runs.values() if run["origin"] == "schedule" and not run["scheduled"])
-    for name, count in early.items():
-        if count > len(seen.leaps) and (seen.jobs[name].get("missed") != "all" or not seen.leaps):
-            yield f"{name} has {count} runs that stand for no time, after {len(seen.leaps)} leaps of the clock"
+    # Those that began while it was still wrong could not be known for what they were.
+    misled = {line.run for line in _lines(seen, "begin") if _is_in_a_leap(seen, line)}
+    early = [run for run in seen.runs.values() if run["origin"] == "schedule" and not run["scheduled"]]
+    for name, count in Counter(run["job"] for run in early if run["id"] not in misled).items():
+        if count > seen.leaps:
+            yield f"{name} has {count} runs that stand for no time, after {seen.leaps} leaps of the clock"
     asked = Counter(run["ticket"] for run in seen.runs.values() if run["ticket"])
     for ticket, how in _differences(Counter(seen.tickets.keys()), asked):
         yield f"the request {ticket} was given a run {how}"
@@ -55,6 +62,9 @@ def statuses_are_final_and_true(seen):
     for line in _lines(seen, "begin"):
         begun[line.run].add(line.attempt)
     yield from (f"run {run} did work, and there is no record of it" for run in begun.keys() - seen.runs.keys())
+    for kind, data in seen.events.values():
+        if kind == "BatchEnded" and data["status"] in ("failed", "refused"):  # which a retry would hide
+            yield f"batch {data['batch']} has no bad account, and is {data['status']}: {data['detail']}"
     for run in seen.runs.values():
         status, attempts, code = run["status"], begun[run["id"]], ended.get((run["id"], run["attempt"]))
         if status not in _LAST_EVENT:
@@ -84,7 +94,9 @@ def no_command_runs_twice(seen):
         run = seen.runs.get(line.run, {})
         if run.get("scheduled") or run.get("ticket"):
             runs_of[line.job, line.value].add(line.run)
-    yield from (f"{job} ran for {what} as runs {sorted(runs)}" for (job, what), runs in runs_of.items() if len(runs) > 1)
+    yield from (
+        f"{job} ran for {what} as runs {sorted(runs)}" for (job, what), runs in runs_of.items() if len(runs) > 1
+    )
 
 
 def no_limit_is_exceeded(seen):
@@ -124,11 +136,17 @@ def accounts_change_once(seen):
 def files_load_once(seen):
     sent = Counter(row for rows in seen.files.values() for row in rows)
     yield from (f"the row {row[0]} was loaded {how}" for row, how in _differences(sent, Counter(seen.payments)))
-    yield from (f"{name} is not whole in the archive" for name, rows in seen.files.items() if seen.archived.get(name) != len(rows))
+    yield from (
+        f"{name} is not whole in the archive"
+        for name, rows in seen.files.items()
+        if seen.archived.get(name) != len(rows)
+    )
 
 
 def events_arrive(seen):
-    yield from (f"the event {uid} ({kind}) never arrived" for uid, kind in seen.logged.items() if uid not in seen.events)
+    yield from (
+        f"the event {uid} ({kind}) never arrived" for uid, kind in seen.logged.items() if uid not in seen.events
+    )
     told = {(kind, data.get("run"), data.get("attempt")) for kind, data in seen.events.values()}
     for line in _lines(seen, "begin"):
         if ("JobStarted", line.run, line.attempt) not in told:
@@ -150,13 +168,14 @@ def mail_arrives(seen):
         for reader in READERS if (run["job"], run["status"]) == ("report", "SUCCESS") else []:
             if (count := len(ids[reader, f"work of run {run['id']}."])) != 1:
                 yield f"{reader} got the report of run {run['id']} under {count} Message-IDs"
+    yield from (data["detail"] for kind, data in seen.events.values() if kind == "DeliveryFailed")
     arrived = {mail["id"].strip("<").partition("@")[0] for mail in seen.mails}
     for one in seen.deliveries:
         if str(one["uid"]) not in arrived:
             yield f'"{one["subject"]}" for {one["recipient"]} is {one["status"]}, and never arrived'
 
 
-def no_process_is_left(seen):
+def nothing_is_left_behind(seen):
     yield from (f"left behind: {command}" for command in seen.strays)
 
 
@@ -174,7 +193,7 @@ CHECKS = [
     files_load_once,
     events_arrive,
     mail_arrives,
-    no_process_is_left,
+    nothing_is_left_behind,
     nobody_steps_in,
 ]
 

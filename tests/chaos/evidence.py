@@ -24,7 +24,7 @@ class Evidence:
     tickets: dict
     files: dict
     period: tuple
-    leaps: list
+    leaps: int
     # What was seen from outside.
     journal: list
     mails: list

@@ -1,11 +1,10 @@
 """Every kind of fault, and a seeded plan of them. Faults overlap, but only one at a time has each target."""
 
 import asyncio
-import shutil
 import signal
 import time
 from collections import Counter, defaultdict
-from contextlib import AsyncExitStack, ExitStack, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -70,8 +69,7 @@ class Saboteur:
     def __init__(self, plant, subscriber, workload):
         self._plant, self._subscriber, self._workload = plant, subscriber, workload
         self._targets, self._ahead = defaultdict(asyncio.Lock), timedelta()
-        self.done, self.leaps = Counter(), []
-        """`leaps` has the clock's reading before each leap, and after its return."""
+        self.done = Counter()
         self._by_kind = {
             "kill": self._kill,
             "freeze": self._freeze,
@@ -164,12 +162,10 @@ class Saboteur:
     async def _wipe(self, fault):
         """What waits in a subscriber's queue goes with the disk, and a broker keeps nothing for a queue that it lacks.
         So the services are cut off while the subscriber empties its queue, and until it has declared it again."""
-        async with AsyncExitStack() as stack:
-            stack.enter_context(self._failing(CUT, _ON_BROKER))
+        with self._failing(CUT, _ON_BROKER):
             await eventually(self._subscriber.has_caught_up)
-            async with self._plant.killed("rabbitmq", depth=1):
-                shutil.rmtree(self._plant.folder / "rabbitmq" / "data")
-                await eventually(lambda: not self._subscriber.is_bound)
+            await self._plant.wipe_broker()
+            await eventually(lambda: not self._subscriber.is_bound)
             await eventually(lambda: self._subscriber.is_bound)
 
     async def _forge(self, send, fault):
@@ -184,8 +180,7 @@ class Saboteur:
 
     async def _move_clock(self, by):
         self._ahead += by
-        sql = "UPDATE chaos_clock SET ahead = $1 RETURNING clock_timestamp() + ahead"
-        return (await self._plant.sql(sql, self._ahead))[0][0]
+        await self._plant.sql("UPDATE chaos_clock SET ahead = $1", self._ahead)
 
     async def _set_clock(self, fault):
         """Ahead if it is behind, and otherwise back."""
@@ -193,6 +188,6 @@ class Saboteur:
         await self._move_clock(timedelta(seconds=seconds if self._ahead <= timedelta() else -seconds))
 
     async def _leap(self, fault):
-        left = await self._move_clock(LEAP) - LEAP
+        await self._move_clock(LEAP)
         await asyncio.sleep(1 + fault.seconds)
-        self.leaps.append((left, await self._move_clock(-LEAP)))
+        await self._move_clock(-LEAP)

@@ -33,6 +33,11 @@ GUARDS = {
         {"freeze": [*EXECUTORS]},
         [("qjs_executor/guard.py", "self._attempt and now >= self._lease", "False")],
     ),
+    "job-dies-with-its-slot": Guard(
+        "no_limit_is_exceeded",
+        {"kill with its slots": [name for name, machine in EXECUTORS.items() if machine == "A"]},
+        [("qjs_executor/workplace.py", "tie_to_this_process(self.pid, lifeline)", "pass")],
+    ),
     "machine-cap": Guard(
         "no_limit_is_exceeded",
         {"freeze": DISPATCHERS},
@@ -64,7 +69,7 @@ GUARDS = {
         [("qjs_notifier/deliveries.py", "THEN 'failed' ELSE status END", "THEN 'failed' ELSE 'sent' END")],
     ),
     "slot-adopts-orphans": Guard(
-        "no_process_is_left",
+        "nothing_is_left_behind",
         {"freeze": DISPATCHERS},
         [("qjs_executor/slot.py", "    adopt_orphans()\n", "")],
     ),

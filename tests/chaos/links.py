@@ -34,6 +34,7 @@ class _End(asyncio.Protocol):
     def data_received(self, data):
         self.is_spoilt |= self.is_server and bool(self.link.faults[DEAF])
         if not self.is_spoilt:
+            self.link.awaited -= {text for text in self.link.awaited if self.is_server and text in data}
             self.waiting.append(data)
             self.pass_on()
 
@@ -61,6 +62,8 @@ class Link:
     def __init__(self, target):
         self.target, self.port = target, free_port()
         self.ends, self.faults = set(), Counter()
+        self.awaited = set()
+        """Each of these texts is taken out once the server has sent it."""
 
     async def __aenter__(self):
         self._server = await asyncio.get_running_loop().create_server(lambda: _End(self), "127.0.0.1", self.port)

@@ -138,6 +138,7 @@ class Plant:
 
     def _add_servers(self):
         prefix, ports = install_servers(), self.ports
+        self._erlang = str(prefix / "lib/erlang")
         database = postgres(prefix, self.disk.path / "postgres", ports["postgres"], self.password)
         self._add(replace(database, arguments=[*database.arguments, "--max_wal_size=64MB", "--min_wal_size=32MB"]))
         self._add(rabbitmq(prefix, self.folder / "rabbitmq", ports["rabbitmq"], self.password))
@@ -204,13 +205,19 @@ class Plant:
         finally:
             part.kept_down = False
 
+    async def wipe_broker(self):
+        async with self.killed("rabbitmq", depth=1):
+            shutil.rmtree(self.folder / "rabbitmq" / "data")
+
     def strays(self):
         """Whatever lives and is neither a server, a service nor a slot. To be asked when no job is running."""
         known = {one for name in SERVERS for one in self.parts[name].family()}
         for name in SERVICES:
             for head in self.parts[name].family()[:1]:
                 known |= {head, *(one for one in head.children() if "qjs_executor.slot" in _command(one))}
-        return [command for one in psutil.Process().children(True) if one not in known and (command := _command(one))]
+        commands = [_command(one) for one in psutil.Process().children(True) if one not in known]
+        # RabbitMQ starts a short-lived daemon of its own every minute.
+        return [command for command in commands if command and not command.startswith(self._erlang)]
 
     async def stop(self, names):
         """Returns those that had to be killed."""

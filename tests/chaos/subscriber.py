@@ -9,6 +9,7 @@ import aio_pika
 
 from qjs_contracts.events import ACCOUNTS_EXCHANGE, EXCHANGE
 
+CALLING = b"calling "
 _FORGED = "forged"
 _KEYS = ["job.due.a", "job.due.b", "job.terminating.a", "executor.switched.b", "batch.requested", "errand.asked"]
 _GARBAGE = [b"", b"{", b"null", b"[]", b'{"data": 7}', b"\xff\xfe\x00", b"[" * 100_000]
@@ -61,7 +62,12 @@ class Subscriber:
     async def _forge(self, messages):
         exchange = await self._channel.get_exchange(EXCHANGE, ensure=False)
         for key, body, properties in messages:
-            await exchange.publish(aio_pika.Message(body, app_id=_FORGED, **properties), key, timeout=60)
+            with suppress(aio_pika.exceptions.DeliveryError):  # one of its queues went with its service just then
+                await exchange.publish(aio_pika.Message(body, app_id=_FORGED, **properties), key, timeout=60)
+
+    async def call(self, texts):
+        """Each is CALLING and a routing key."""
+        await self._forge((text.removeprefix(CALLING).decode(), text, {}) for text in texts)
 
     async def duplicate(self, random):
         again = random.choices(self._recent, k=40) if self._recent else []

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from tests.chaos.evidence import gather
 from tests.chaos.faults import Saboteur
 from tests.chaos.plant import DISPATCHERS, EXECUTORS, SERVICES, eventually, running_plant
-from tests.chaos.subscriber import Subscriber
+from tests.chaos.subscriber import CALLING, Subscriber
 from tests.chaos.workload import Workload
 
 _OPEN = "status NOT IN ('SUCCESS', 'ERROR', 'SKIPPED')"
@@ -35,6 +35,12 @@ WHERE locktype = 'advisory' AND objid = 7171001 AND granted AND wait_event = 're
 """
 
 
+def _wake_up_keys(name):
+    if machine := EXECUTORS.get(name):
+        return [f"{event}.{machine.lower()}" for event in ("job.due", "job.terminating", "executor.switched")]
+    return {"notifier": ["job.ran"], "qfilestep": ["batch.requested", "errand.asked"]}.get(name.partition("-")[0], [])
+
+
 class Trial:
     def __init__(self, plant, seed):
         self.plant, self.workload, self.subscriber = plant, Workload(plant, seed), Subscriber(plant.broker_url)
@@ -44,10 +50,13 @@ class Trial:
     async def _column(self, statement, *values):
         return [row[0] for row in await self.plant.sql(statement, *values)]
 
-    async def prepare(self):
-        assert await eventually(lambda: self.subscriber.is_bound)
-        self._early = set(await self._column("SELECT uid::text FROM event"))  # from before there was a subscriber
+    async def prepare(self, *, wipes):
+        """The broker is wiped while there is no subscriber to declare the exchanges again for the services."""
+        if wipes:
+            await self.plant.wipe_broker()
         await self.workload.prepare()
+        await self._until_none(lambda: self._column(_UNFINISHED))
+        self._early = set(await self._column("SELECT uid::text FROM event"))
 
     async def takeover(self, ticket):
         """Seconds from killing the dispatcher that has the turn, in mid-tick, until a job asked for then has begun."""
@@ -79,9 +88,25 @@ class Trial:
     async def _unwell(self):
         return [f"{name} has not recovered" for name in await self.plant.unwell()]
 
+    async def _deaf(self):
+        """A service that has lost its queues still finds its work, seconds late, so nothing else would show it."""
+        links = {name: self.plant.links[f"{name}>rabbitmq"] for name in SERVICES}
+        for name, link in links.items():
+            link.awaited = {CALLING + key.encode() for key in _wake_up_keys(name)}
+
+        async def troubles():
+            if await eventually(lambda: self.subscriber.is_bound):
+                await self.subscriber.call({text for link in links.values() for text in link.awaited})
+            await asyncio.sleep(0.2)
+            deaf = [f"{name} no longer hears the broker" for name, link in links.items() if link.awaited]
+            return deaf + [
+                f"{name} has spare connections to the broker" for name in links if links[name].connections > 1
+            ]
+
+        await self._until_none(troubles)
+
     async def _strays(self):
-        await eventually(lambda: not self.plant.strays(), 10, 0.5)
-        return self.plant.strays()
+        return [] if await eventually(lambda: not self.plant.strays(), 10, 0.5) else self.plant.strays()
 
     async def run(self, ordeal, *, backups=True):
         plant, workload = self.plant, self.workload
@@ -98,13 +123,15 @@ class Trial:
         await self._until_none(lambda: self._column(_BEHIND, newest))
         await workload.end_schedules()
         await self._until_none(lambda: self._column(_UNFINISHED))
+        await self._deaf()
         await eventually(self.subscriber.has_caught_up, 60)
 
-        seen = self.evidence = await gather(plant, workload, self.subscriber, (first, last), self.saboteur.leaps)
+        leaps = self.saboteur.done["leap and return"]
+        seen = self.evidence = await gather(plant, workload, self.subscriber, (first, last), leaps)
         await eventually(lambda: seen.logged.keys() <= self._early | self.subscriber.events.keys(), 10)
         seen.events = dict(self.subscriber.events)
         seen.logged = {uid: kind for uid, kind in seen.logged.items() if uid not in self._early}
-        strays = await self._strays()
+        strays = await self._strays() + [str(path) for path in (plant.disk.path / "tmp").iterdir()]
         for names in (EXECUTORS, [name for name in SERVICES if name not in EXECUTORS]):
             self._stuck += [f"{name} did not stop when told to" for name in await plant.stop(names)]
         seen.strays, seen.stuck = strays or await self._strays(), self._stuck + plant.crashes
@@ -112,12 +139,13 @@ class Trial:
 
 
 @asynccontextmanager
-async def prepared_trial(folder, seed):
+async def prepared_trial(folder, seed, *, wipes):
     async with running_plant(folder) as plant:
         trial = Trial(plant, seed)
+        await trial.prepare(wipes=wipes)
         listening = asyncio.create_task(trial.subscriber.listen())
         try:
-            await trial.prepare()
+            assert await eventually(lambda: trial.subscriber.is_bound)
             yield trial
         finally:
             listening.cancel()

@@ -26,7 +26,10 @@ CREATE TRIGGER dawdle BEFORE UPDATE ON debt FOR EACH ROW EXECUTE FUNCTION dawdle
 """
 
 _RULES = {
-    "swept": {"trigger": "SYSTEM.SWEEP", "actions": [{"set": {"debt.sweeps": "debt.sweeps + 1"}}, {"note": "{m.ticket}"}]},
+    "swept": {
+        "trigger": "SYSTEM.SWEEP",
+        "actions": [{"set": {"debt.sweeps": "debt.sweeps + 1"}}, {"note": "{m.ticket}"}],
+    },
     "paid": {"trigger": "SYSTEM.PAID", "actions": [{"set": {"debt.payments": "debt.payments + 1"}}]},
 }
 
@@ -76,7 +79,7 @@ class Workload:
             "totals": command("any", None, short(), run_if_done=["import"]),
             "report": command("any", 3, 0.1, report={"to": READERS}),
             "asked": command("any", None, short(), params={"ticket": ""}),
-            "backup": command("any", None, 2 * LEASE, exclusive=["TAPE"], params={"ticket": ""}),
+            "backup": command("A", None, 3 * LEASE, exclusive=["TAPE"], params={"ticket": ""}),
             "verify": command("any", 3, 0.1, exclusive=["TAPE"]),
             "load": {
                 "machine": "any",
@@ -157,5 +160,5 @@ class Workload:
             self._vendor(),
             self._clerk("asked", 1.5, waits=False),
             self._clerk("sweep", 2, waits=True),
-            *([self._clerk("backup", 2, waits=True)] if backups else []),
+            *([self._clerk("backup", 3, waits=True)] if backups else []),
         )
