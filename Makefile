@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests start hundreds of processes, and each would compile the whole project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint format docs bench pins secrets
+.PHONY: run test lint format docs bench chaos soak pins secrets
 
 run: .venv/installed  ## Start everything, with the demo jobs
 	$(BIN)/qjs up --demo
@@ -30,6 +30,11 @@ bench: .venv/installed  ## The product beside its peers; run it on an idle machi
 
 secrets:  ## Write the .env that compose.yaml needs; asks for the time zone
 	@$(PYTHON) infra/deploy/make_secrets.py
+chaos: .venv/installed  ## Break it on purpose; takes SEED=1 FAULTS=500, or WITHOUT=all to remove each guard in turn
+	$(BIN)/python -m tests.chaos $(SEED:%=--seed %) $(FAULTS:%=--faults %) $(WITHOUT:%=--without %)
+
+soak: .venv/installed  ## Watch for leaks under a steady load; takes MINUTES=30
+	$(BIN)/python -m tests.chaos --soak $(or $(MINUTES),30)
 
 pins:  ## Rewrite requirements.txt from pyproject.toml (needs uv)
 	uv pip compile --quiet --extra dev --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt

@@ -1,6 +1,7 @@
 """Noticing that time has not passed as it should: an outage, or a clock that was set."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -8,17 +9,26 @@ from enum import Enum, auto
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_contracts.events import Event
+from qjs_contracts.statuses import Cause
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import execute, fetch_column, fetch_value
 from qjs_infra.reschedule import reschedule_all
 from qjs_infra.state import State
-from qjs_infra.transitions import EVERYTHING, log_event, wake
+from qjs_infra.transitions import EVERYTHING, log_event, skip, wake
 
 _ABSENCE_SECONDS = 10
 _DRIFT_SECONDS = 5
+_JITTER_SECONDS = 0.1
 _MARK_EVERY = timedelta(seconds=10)
 _GAP = timedelta(seconds=60)
 _SETBACK = timedelta(seconds=2)
+_PUT_BACK = "the clock was put back to before its time"
+
+_EARLY_BACKLOG = """
+SELECT run.id FROM run JOIN revision ON revision.id = run.revision_id
+WHERE run.id > :after AND due_at > :now AND scheduled AND attempt = 1 AND status || '' IN ('WAITING', 'DUE')
+  AND definition @> '{"missed": "all"}'
+"""
 
 
 class Passage(Enum):
@@ -37,20 +47,34 @@ class Vigil:
         self._monotonic = monotonic
         self._last: tuple[datetime, float] | None = None
         self._since: datetime | None = None
+        self._gains: deque[tuple[datetime, float]] = deque(maxlen=100)
+
+    def _gain(self, now: datetime) -> float:
+        """How far the clock has been put ahead since it was last observed."""
+        return (now - self._last[0]).total_seconds() - (self._monotonic() - self._last[1]) if self._last else 0
 
     def _passage(self, now: datetime) -> Passage:
         if self._last is None:
             return Passage.ABSENT
-        elapsed = self._monotonic() - self._last[1]
-        if abs((now - self._last[0]).total_seconds() - elapsed) > _DRIFT_SECONDS:
+        if abs(self._gain(now)) > _DRIFT_SECONDS:
             return Passage.JUMPED
-        return Passage.ABSENT if elapsed > _ABSENCE_SECONDS else Passage.STEADY
+        return Passage.ABSENT if self._monotonic() - self._last[1] > _ABSENCE_SECONDS else Passage.STEADY
 
     def watched_since(self, now: datetime) -> datetime:
         return self._since if self._since and self._passage(now) is Passage.STEADY else now
 
+    def watched_for(self, since: datetime, now: datetime) -> timedelta:
+        """How much time has truly passed under its eyes since then. Steps too small to count as jumps are left out."""
+        since = max(self.watched_since(now), since) if since <= now else self.watched_since(now)
+        gains = [gain for at, gain in (*self._gains, (now, self._gain(now))) if at > since and gain > _JITTER_SECONDS]
+        return now - since - timedelta(seconds=sum(gains))
+
     def observe(self, now: datetime) -> Passage:
         passage, self._since = self._passage(now), self.watched_since(now)
+        if passage is not Passage.STEADY:
+            self._gains.clear()
+        elif (gain := self._gain(now)) > _JITTER_SECONDS:
+            self._gains.append((now, gain))
         self._last = now, self._monotonic()
         return passage
 
@@ -92,6 +116,7 @@ async def _set_back(db: AsyncConnection, state: State) -> None:
         now=now,
     )
     if after_run is not None:
+        await skip(db, await fetch_column(db, _EARLY_BACKLOG, after=after_run, now=now), Cause.MISSED, _PUT_BACK)
         # These times are still to come, and so is the record of what becomes of them.
         early = await fetch_column(
             db,
@@ -99,7 +124,7 @@ async def _set_back(db: AsyncConnection, state: State) -> None:
             after=after_run,
             now=now,
         )
-        await execute(db, "UPDATE event SET run_id = NULL WHERE run_id = ANY (:early)", early=early)
+        await execute(db, "UPDATE event SET run_id = NULL, unnoticed = false WHERE run_id = ANY (:early)", early=early)
         await execute(
             db,
             """UPDATE run SET scheduled = NULL, due_at = :now, queued_at = :now

@@ -13,7 +13,7 @@ from qjs_infra.transitions import recall, record
 
 # A lease far in the future was renewed before the clock was put back.
 _LAPSED = """
-SELECT id FROM process
+SELECT id, renewed_at, lease FROM process
 WHERE ended_at IS NULL AND CAST(:now AS timestamptz) - CAST(:since AS timestamptz) > lease
   AND :now NOT BETWEEN renewed_at - lease AND renewed_at + lease
 """
@@ -35,10 +35,12 @@ UNION ALL SELECT id FROM run WHERE status IN ('SPAWNED', 'STARTED', 'RUNNING') A
 _ANYTHING = "SELECT " + " OR ".join(f"EXISTS ({sql})" for sql in (_LAPSED, _ORPHANS, _INTO_QUIET, _OVERDUE))
 
 
-async def end_lost_runs(db: AsyncConnection, now: datetime, watched_since: datetime) -> None:
+async def end_lost_runs(db: AsyncConnection, now: datetime, vigil: Vigil) -> None:
     """End the leases that have lapsed, and the runs that went with them."""
-    for identity in await fetch_column(db, f"{_LAPSED} FOR UPDATE", now=now, since=watched_since):
-        await depart(db, identity, silently=True)
+    for process in await fetch(db, f"{_LAPSED} FOR UPDATE", now=now, since=vigil.watched_since(now)):
+        # Its slots count the lease in true seconds, whatever has been done to the database's clock.
+        if vigil.watched_for(process.renewed_at, now) > process.lease:
+            await depart(db, process.id, silently=True)
     for run in await fetch(db, _ORPHANS):
         error = {"description": f"its executor, {run.name}, went silent, so how far the run got is not known"}
         result = {"run": run.id, "attempt": run.attempt, "cause": Cause.LOST, "error": error}
@@ -64,6 +66,6 @@ async def watch(engine: AsyncEngine, vigil: Vigil) -> None:
             return
     async with turn(engine) as db:
         now = await database_time(db)
-        await end_lost_runs(db, now, vigil.watched_since(now))
+        await end_lost_runs(db, now, vigil)
         await recall(db, await fetch_column(db, _INTO_QUIET, now=now))
         await raise_alerts(db, now)

@@ -53,6 +53,9 @@ class Executor:
     def _running(self) -> dict[Attempt, SlotHandle]:
         return {_attempt(slot.assignment): slot for slot in self.slots if slot.assignment}
 
+    def _free_slots(self) -> list[SlotHandle]:
+        return [slot for slot in self.slots if slot.ready and not slot.assignment]
+
     @property
     def idle(self) -> bool:
         return not (self._running() or self._results)
@@ -133,14 +136,13 @@ class Executor:
         """Write what has gathered since the last exchange, and claim a run for each free slot."""
         leased = time.monotonic() < self._lease
         may_claim = leased and self._wants_work and not (self.leaving or self._switched)
-        wanted = self.slots[: self._wanted_slots]
-        free = [slot.number for slot in wanted if slot.ready and not slot.assignment] if may_claim else []
+        free = [slot.number for slot in self._free_slots() if slot.number <= self._wanted_slots] if may_claim else []
         # Only here, where no claim is on its way to them.
         for slot in self.slots[self._wanted_slots :] if not self._in_doubt else []:
             if slot.ready and not slot.assignment:
                 slot.retire()
         results, reports, chunks = dict(self._results), dict(self._reports), list(self._chunks)
-        doubt = self._in_doubt and leased
+        doubt, identity = self._in_doubt and leased and bool(self._free_slots()), self._store.identity
         if not (results or reports or chunks or free or doubt):
             return
         held = [run for run, _ in (*self._running(), *results)] if doubt else None
@@ -152,7 +154,8 @@ class Executor:
             # The claim may have been committed although its answer never came.
             self._in_doubt = self._wants_work = True
             raise
-        for assignment in claimed:
+        # What was granted to an identity that has since been given up is lost, and may be running elsewhere.
+        for assignment in claimed if identity == self._store.identity else []:
             self._start(assignment)
         if free:
             self.has_backlog = len(claimed) == len(free)
@@ -166,9 +169,12 @@ class Executor:
             self._chunks = [chunk for chunk in self._chunks if id(chunk) not in sent]
 
     def _start(self, assignment: dict[str, Any]) -> None:
-        slot = self.slots[assignment["slot"] - 1]
-        lost = (not slot.ready or slot.assignment) and "its slot was lost before it started"
-        if trouble := assignment.get("refusal") or lost:
+        # A claim that was held up on its way may name a slot that has since been filled, or has died.
+        if not (free := self._free_slots()):
+            self._in_doubt = True  # so that it is handed over again
+            return
+        slot = min(free, key=lambda slot: slot.number != assignment["slot"])
+        if trouble := assignment.get("refusal"):
             self._finished(assignment, {"cause": Cause.START, "error": {"description": trouble}})
             return
         if self._stopped_all:  # its claim was on its way

@@ -6,13 +6,13 @@ executor.
 
 import importlib
 import os
-import shutil
 import signal
 import socket
 import sys
 import tempfile
 import traceback
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from qjs_executor.guard import Failure
 from qjs_executor.site import NOTHING_TO_DO, Site
 from qjs_executor.wire import Unpacker, pack
 from qjs_executor.workplace import Workplace, exit_failure
+from qjs_infra.scratch import scratch_folder
 
 
 def _outcome(kind: str, step: dict[str, Any], site: Site) -> dict[str, Any]:
@@ -39,7 +40,9 @@ def _outcome(kind: str, step: dict[str, Any], site: Site) -> dict[str, Any]:
     return {"facts": site.facts, "nothing": result == NOTHING_TO_DO}
 
 
-def _be_the_step(kind: str, step: dict[str, Any], workplace: Workplace, link: socket.socket, scratch: Path) -> None:
+def _be_the_step(
+    kind: str, step: dict[str, Any], workplace: Workplace, link: socket.socket, lifeline: int, scratch: Path
+) -> None:
     try:
         os.setsid()
         signal.set_wakeup_fd(-1)
@@ -48,8 +51,8 @@ def _be_the_step(kind: str, step: dict[str, Any], workplace: Workplace, link: so
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
         for target in (1, 2):
             os.dup2(workplace.output_pipe, target)
-        os.closerange(3, link.fileno())
-        os.closerange(link.fileno() + 1, 1024)
+        for kept, next_kept in pairwise(sorted((2, link.fileno(), lifeline, 1024))):
+            os.closerange(kept + 1, next_kept)
         os.environ.update(workplace.environment(step), TMPDIR=(folder := str(scratch)))
         tempfile.tempdir = folder
         site = Site(workplace, link, scratch)
@@ -63,12 +66,13 @@ def _be_the_step(kind: str, step: dict[str, Any], workplace: Workplace, link: so
 
 def run_forked(kind: str, step: dict[str, Any], workplace: Workplace) -> dict[str, Any]:
     """Returns what there is to add to the step's entry in the history."""
+    scratch = (tidying := ExitStack()).enter_context(scratch_folder())
     ours, its = socket.socketpair()
-    scratch, unpacker, outcome = Path(tempfile.mkdtemp(prefix="qjs-step-")), Unpacker(), dict[str, Any]()
+    unpacker, outcome = Unpacker(), dict[str, Any]()
 
-    def start() -> int:
+    def start(lifeline: int) -> int:
         if not (pid := os.fork()):
-            _be_the_step(kind, step, workplace, its, scratch)
+            _be_the_step(kind, step, workplace, its, lifeline, scratch)
         return pid
 
     def from_the_step() -> None:
@@ -93,7 +97,7 @@ def run_forked(kind: str, step: dict[str, Any], workplace: Workplace) -> dict[st
     finally:
         ours.close()
         its.close()
-        shutil.rmtree(scratch, ignore_errors=True)
+        tidying.close()
     if not outcome:
         raise exit_failure(kind, code or 1)
     if outcome["taken"]:

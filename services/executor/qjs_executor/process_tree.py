@@ -1,5 +1,6 @@
 """Ending everything that a job started, however it detached itself."""
 
+import fcntl
 import os
 import signal
 import sys
@@ -18,6 +19,18 @@ def adopt_orphans() -> None:
 
         if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
             raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+
+
+def tie_to_this_process(group: int, lifeline: int) -> None:
+    """Have Linux kill a process group when this process dies, even if nobody is left to do so.
+
+    `lifeline` is the reading end of a pipe. The group has inherited it, and only this process has the other end.
+    """
+    if sys.platform == "linux":
+        with suppress(ProcessLookupError):
+            fcntl.fcntl(lifeline, fcntl.F_SETOWN, -group)
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _signal_descendants(number: int, spare: Collection[int]) -> tuple[set[int], bool]:

@@ -11,13 +11,14 @@ from qjs_contracts.masking import Masker
 from qjs_contracts.placeholders import fill
 from qjs_contracts.statuses import Cause
 from qjs_executor.guard import GRACE_SECONDS, Failure, Guard
-from qjs_executor.process_tree import end_descendants, reap
+from qjs_executor.process_tree import end_descendants, reap, tie_to_this_process
 from qjs_executor.spool import FLUSH_SECONDS, Spool
 from qjs_executor.wire import Link
 
 _FIRST_REPORT_SECONDS = 0.05  # a shorter run is written once, when it has finished
 _LINGER_SECONDS = 0.5  # for a helper such as `tee` that ends just after the script does
 _READ_BYTES = 65536
+_LIFELINE_FILE = 98
 _DEFAULT_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM)
 _INHERITED = dict(os.environ)  # the executor gives its slots a clean environment
 
@@ -62,6 +63,7 @@ class Workplace:
         self.pid: int | None = None
         self._child_ended = child_ended
         self._has_children = self._has_left_home = False
+        self._lifelines: list[int] = []
         self._read, self.output_pipe = os.pipe()
         self._poll = select.poll()
         self._poll.register(self._read, select.POLLIN)
@@ -126,28 +128,43 @@ class Workplace:
         """Run it to its end, and return its exit code: negative for a signal."""
         files = {1: self.output_pipe, 2: self.output_pipe, **(extra_files or {})}
 
-        def start() -> int:
+        def start(lifeline: int) -> int:
+            inherited = files | {_LIFELINE_FILE: lifeline}
             return os.posix_spawn(
                 _find(arguments[0], environment),
                 list(arguments),
                 environment,
-                file_actions=[(os.POSIX_SPAWN_DUP2, source, target) for target, source in files.items()],
+                file_actions=[(os.POSIX_SPAWN_DUP2, source, target) for target, source in inherited.items()],
                 setsid=True,
                 setsigdef=_DEFAULT_SIGNALS,
             )
 
         return self.run_child(step, arguments[0], start, {})
 
+    def _cut_lifelines(self) -> None:
+        while self._lifelines:
+            os.close(self._lifelines.pop())
+
     def run_child(
-        self, step: dict[str, Any], program: str, start: Callable[[], int], readers: Mapping[int, Callable[[], None]]
+        self, step: dict[str, Any], program: str, start: Callable[[int], int], readers: Mapping[int, Callable[[], None]]
     ) -> int:
-        """Until the child has ended, each of `readers` is called when its file has something to read."""
+        """`start` is given a file that the child must keep open, and the child leads a process group.
+
+        Until the child has ended, each of `readers` is called when its file has something to read.
+        """
         self._enter_folder(step)
+        if not self._has_children:
+            self._cut_lifelines()
+        lifeline, own_end = os.pipe()
+        self._lifelines.append(own_end)
         try:
             with self.guard.unless_stopped():
-                self.pid = start()
+                self.pid = start(lifeline)
+                tie_to_this_process(self.pid, lifeline)
         except OSError as error:
             raise Failure(Cause.START, f"{program} could not be started: {error.strerror}", program=program) from None
+        finally:
+            os.close(lifeline)
         self._readers = readers
         for file in readers:
             self._poll.register(file, select.POLLIN)
@@ -209,6 +226,7 @@ class Workplace:
             self._drain()
         if self._has_left_home:
             os.chdir("/")  # so that the slot keeps no share from being unmounted
+        self._cut_lifelines()
         os.close(self._read)
         os.close(self.output_pipe)
 

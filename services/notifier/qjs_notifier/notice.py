@@ -9,7 +9,7 @@ from qjs_contracts.outcomes import report_is_due
 from qjs_contracts.quiet_hours import quiet_until
 from qjs_contracts.refusal import Refused
 from qjs_contracts.wall_clock import spoken
-from qjs_infra.database import Record, execute, fetch, fetch_value
+from qjs_infra.database import Record, execute, fetch, fetch_value, is_contention, is_outage
 from qjs_infra.lan_mail import post_to_inboxes
 from qjs_infra.logs import log, log_run
 from qjs_infra.mail import Mail, queue_mail
@@ -25,7 +25,7 @@ MOST_EVENTS = 100
 _TAKE = """
 WITH taken AS (
     UPDATE event SET unnoticed = false
-    WHERE id IN (SELECT id FROM event WHERE unnoticed ORDER BY id LIMIT :most) RETURNING *
+    WHERE unnoticed AND id IN (SELECT id FROM event WHERE unnoticed ORDER BY id LIMIT :most) RETURNING *
 )
 SELECT taken.id, type, at, taken.job_id, run_id, taken.machine, data, job.name AS job, job.hold_reason,
        job.hold_reason LIKE 'ERROR%' AND job.hold_since >= at AS newly_held, qjs_is_whole(run.request) AS whole,
@@ -80,7 +80,7 @@ async def notice(engine: AsyncEngine, vault: Vault) -> int:
                 async with db.begin_nested():
                     await _tell(db, state, masker, event)
             except Exception as error:
-                if db.invalidated or isinstance(error, OSError):
+                if db.invalidated or is_outage(error) or is_contention(error):
                     raise
                 log.error(
                     "an event could not be told, and is parked", run=event.run_id, event_id=event.id, exc_info=error

@@ -1,7 +1,5 @@
 """Closing a batch: no more changes, then its mail and requests, its workbook, and its verdict."""
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -11,6 +9,7 @@ from qjs_contracts.statuses import BatchStatus
 from qjs_infra.database import Record, as_json, fetch_value
 from qjs_infra.files import keep_file
 from qjs_infra.logs import log_run
+from qjs_infra.scratch import scratch_folder
 from qjs_infra.transitions import log_event
 from qjs_qfilestep.batches.effects import carry_out_effects
 from qjs_qfilestep.batches.log_book import write_log_book
@@ -126,14 +125,14 @@ async def close_batch(desk: Desk, batch: Record, firm: Firm, frozen: Frozen, not
             )
 
         summary = await _summary(ledger, batch, frozen, counts, problems + notes)
-        with tempfile.TemporaryDirectory(prefix="qjs-") as folder:
+        with scratch_folder() as folder:
             name = await _workbook_name(desk, batch, frozen)
             if batch.run_id:
-                await write_log_book(ledger, batch.uid, frozen.mapping().key, Path(folder, name))
+                await write_log_book(ledger, batch.uid, frozen.mapping().key, folder / name)
                 summary["lines"].append(f"The workbook {name} lists every match: qjs files {batch.run_id} --to .")
             async with desk.engine.begin() as db:
                 ended = await end_batch(
                     db, batch, BatchStatus.CLOSING, *_verdict(batch, counts, summary, problems), summary
                 )
                 if ended and batch.run_id:
-                    await keep_file(db, batch.run_id, name, Path(folder, name), "attachment")
+                    await keep_file(db, batch.run_id, name, folder / name, "attachment")
