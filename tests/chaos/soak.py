@@ -20,10 +20,12 @@ class Gauges:
 
     def _sample(self, name):
         head = self._plant.parts[name].family()[0]
-        processes = [head, *head.children()]  # an executor's slots
         links = [link for ends, link in self._plant.links.items() if ends.startswith(f"{name}>")]
-        self.samples[name, "MB"].append(sum(one.memory_info().rss for one in processes) / 1e6)
-        self.samples[name, "files"].append(sum(one.num_fds() for one in processes))
+        # A slot imports a kind of step when it first meets one, which for a seldom used slot may be late.
+        for label, processes in ((name, [head]), (f"{name}'s largest slot", head.children())):
+            if processes:
+                self.samples[label, "MB"].append(max(one.memory_info().rss for one in processes) / 1e6)
+                self.samples[label, "files"].append(max(one.num_fds() for one in processes))
         self.samples[name, "connections"].append(sum(link.connections for link in links))
 
     async def watch(self, seconds):
@@ -55,4 +57,4 @@ def table(samples):
     for (name, unit), (early, late) in trends(samples).items():
         digits = int(unit == "MB")
         rows[name].append(f"{early:.{digits}f} -> {late:.{digits}f} {unit}")
-    return [f"  {name:20} {', '.join(figures)}" for name, figures in rows.items()]
+    return [f"  {name:26} {', '.join(figures)}" for name, figures in rows.items()]

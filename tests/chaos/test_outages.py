@@ -1,6 +1,7 @@
 """Single faults, each at the instant when it does most harm."""
 
 import asyncio
+import gc
 import signal
 import subprocess
 import sys
@@ -10,13 +11,17 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
+from sqlalchemy import ClauseElement
 
+from qjs_contracts.accounts import Accounts
 from qjs_dispatcher.clock import Vigil
 from qjs_dispatcher.tick import tick
 from qjs_dispatcher.watch import watch
 from qjs_executor.executor import Executor
 from qjs_infra.database import BY_INDEX, DATABASE_ERRORS, Database, execute
 from qjs_infra.presence import Presence
+from qjs_qfilestep.catalog import read_catalog
+from qjs_qfilestep.firm import Firm
 from tests.chaos.links import CUT, Link
 from tests.chaos.plant import eventually
 from tests.support.firm import is_alive
@@ -111,6 +116,17 @@ async def test_a_report_waits_out_a_full_disk_and_is_not_parked(office, hand, ma
     await office.sql("DROP TRIGGER no_room ON delivery")
     await office.notify()
     assert (mailbox.subjects, await office.story("totals")) == (["totals"], ["SUCCESS"])
+
+
+async def test_reading_the_firms_tables_for_batch_after_batch_keeps_nothing(office):
+    await office.sql("CREATE TABLE debt (ourfile text PRIMARY KEY)")
+    firm, accounts, counts = Firm({"dsn": office.url}), Accounts(connection="books", table="debt", key="ourfile"), []
+    for _ in range(2):
+        for _ in range(4):
+            await read_catalog(firm, accounts, ["debt"])
+        gc.collect()
+        counts.append(sum(issubclass(type(one), ClauseElement) for one in gc.get_objects()))
+    assert counts[1] <= counts[0]
 
 
 @pytest.fixture

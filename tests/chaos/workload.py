@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+import time
 from itertools import count
 from pathlib import Path
 from random import Random
@@ -10,6 +11,7 @@ from random import Random
 from tests.chaos.plant import LEASE, SLOTS
 
 ACCOUNTS, CAP = 300, 5
+_MOST_WAITING = 4
 READERS = ["ann@example.com", "bob@example.com"]
 PARENTS = {"import": "download", "totals": "import"}
 
@@ -151,8 +153,13 @@ class Workload:
             rows = self.files[name] = [(f"{name}/{payer}", account(payer)) for payer in payers]
             (draft := self.folder / name).write_text("reference,ourfile\n" + "".join(f"{a},{b}\n" for a, b in rows))
             draft.rename(self.folder / "inbox" / name)
-            for _ in range(random.randint(3, 12)):
-                await asyncio.sleep(0 if self.closing.is_set() else 1)
+            # It sends no faster than they are loaded, or a slow computer would end with a backlog to work off.
+            next_at = time.monotonic() + random.randint(3, 12)
+            while not self.closing.is_set() and (time.monotonic() < next_at or self._files_waiting() >= _MOST_WAITING):
+                await asyncio.sleep(0.5)
+
+    def _files_waiting(self):
+        return len(list((self.folder / "inbox").iterdir()))
 
     async def keep_busy(self, *, backups):
         """Until `closing` is set. A backup outlasts the lease, so it takes a while to finish."""

@@ -33,6 +33,8 @@ class Firm:
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._options = options
         self._pool: asyncpg.Pool[asyncpg.Record] | None = None
+        # One for all batches: SQLAlchemy keeps half a megabyte for each engine that has reflected.
+        self._engine = create_async_engine("postgresql+asyncpg://", async_creator=self.connect, poolclass=NullPool)
 
     async def connect(self) -> "asyncpg.Connection[asyncpg.Record]":
         """A connection of the caller's own."""
@@ -50,9 +52,7 @@ class Firm:
 
     @asynccontextmanager
     async def reflecting(self) -> AsyncIterator[AsyncConnection]:
-        async with create_async_engine(
-            "postgresql+asyncpg://", async_creator=self.connect, poolclass=NullPool
-        ).connect() as db:
+        async with self._engine.connect() as db:
             yield db
 
     async def close(self) -> None:
