@@ -19,6 +19,12 @@ _ON_BROKER = [f"{name}>rabbitmq" for name in SERVICES if name != "console"]
 _OTHER_LINKS = ["firm>postgres", "notifiers>mail", "client>console"]
 _LINKS = [*(f"{name}>postgres" for name in SERVICES), *_ON_BROKER, *_OTHER_LINKS, *_OTHER_LINKS]
 
+# A sweep has changed some accounts, or a load has committed and its file is still in the inbox.
+_IN_MID_BATCH = """
+SELECT pid FROM run JOIN batch ON batch.run_id = run.id AND batch.attempt = run.attempt
+WHERE run.status = 'RUNNING' AND trigger = $1 AND (done > 0 OR trigger = 'SYSTEM.PAID')
+"""
+
 # Each kind has its targets. Going through the whole list hits each of them once.
 KINDS = {
     "kill": [*SERVICES, *SERVERS],
@@ -77,6 +83,7 @@ class Saboteur:
             "stall": partial(self._break_links, STALLED),
             "lose answers": partial(self._break_links, DEAF),
             "kill a slot": self._kill_slot,
+            "kill a batch's slot": self._kill_slot_of_batch,
             "kill with its slots": partial(self._kill, depth=1),
             "failover": self._failover,
             "wipe": self._wipe,
@@ -127,6 +134,17 @@ class Saboteur:
             slots = part.family()[0].children()
             signal_all([max(slots, key=lambda slot: len(slot.children()))], signal.SIGKILL)
         await asyncio.sleep(2)
+
+    async def _kill_slot_of_batch(self, fault):
+        """For showing a guard, since a kill at random seldom falls inside a batch."""
+
+        async def kill():
+            pids = [row[0] for row in await self._plant.sql(_IN_MID_BATCH, fault.target)]
+            slots = [one for name in EXECUTORS for one in self._plant.parts[name].family() if one.pid in pids]
+            signal_all(slots, signal.SIGKILL)
+            return slots
+
+        await eventually(kill, every=0.3)
 
     async def _freeze(self, fault):
         part = self._plant.parts[fault.target]

@@ -50,12 +50,12 @@ GUARDS = {
     ),
     "retry-keeps-its-batch": Guard(
         "accounts_change_once",
-        {"kill": [*EXECUTORS]},
+        {"kill a batch's slot": ["SYSTEM.SWEEP"]},
         [("qjs_infra/routines/4_batches.sql", "AND matches IS NOT NULL AND NOT superseded", "AND false")],
     ),
     "load-receipt": Guard(
         "files_load_once",
-        {"fill": ["disk"], "kill a slot": [*EXECUTORS]},
+        {"kill a batch's slot": ["SYSTEM.PAID"]},
         [("qjs_executor/steps/load.py", "self._receipts.take({file.digest: json.dumps(receipt)})", "pass")],
     ),
     "publisher-confirms": Guard(
