@@ -31,9 +31,12 @@ def _differences(expected, found):
             yield key, f"{found[key]} times, not {expected[key]}"
 
 
-def _is_in_a_leap(seen, line):
-    run = seen.runs.get(line.run)
-    return seen.leaps and run and not run["ticket"] and datetime.fromisoformat(line.value) > run["due_at"]
+def _begun_in_a_leap(seen):
+    """The runs that began with a due time which has since been put back. A load writes no journal, so its event tells."""
+    begun = [(line.run, line.value) for line in _lines(seen, "begin") if "schedule" in seen.jobs[line.job]]
+    started = [data for kind, data in seen.events.values() if kind == "JobStarted" and data["job"] == "load"]
+    begun += [(data["run"], data["due_at"]) for data in started]
+    return {run for run, due in begun if run in seen.runs and datetime.fromisoformat(due) > seen.runs[run]["due_at"]}
 
 
 def one_run_for_each_occurrence(seen):
@@ -47,7 +50,7 @@ def one_run_for_each_occurrence(seen):
     yield from (f"{name} has {count} runs for {due:%T}" for (name, due), count in made.items() if count > 1)
     # A run that only came because the clock was wrong stands for no time, once the clock has been put right.
     # Those that began while it was still wrong could not be known for what they were.
-    misled = {line.run for line in _lines(seen, "begin") if _is_in_a_leap(seen, line)}
+    misled = _begun_in_a_leap(seen) if seen.leaps else set()
     early = [run for run in seen.runs.values() if run["origin"] == "schedule" and not run["scheduled"]]
     for name, count in Counter(run["job"] for run in early if run["id"] not in misled).items():
         if count > seen.leaps:
