@@ -950,6 +950,36 @@ channels:
                 batch: {type: integer, description: The batch's number.}
                 by: {type: string, description: Who did it.}
                 detail: {type: string, description: For people to read. Its wording may change.}
+  BatchUndoing:
+    address: batch.undoing
+    x-binding-key: batch.undoing.#
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: qjs.events, type: topic, durable: true}
+    messages:
+      BatchUndoing:
+        summary: A person has asked to undo a batch.
+        payload:
+          $schema: http://json-schema.org/draft-07/schema#
+          title: BatchUndoing
+          description: A person has asked to undo a batch.
+          type: object
+          required: [specversion, id, source, type, time, datacontenttype, data]
+          properties:
+            specversion: {type: string, const: '1.0'}
+            id: {type: string, description: The same each time that the event is delivered.}
+            source: {type: string, description: The installation.}
+            type: {type: string, const: qjs.BatchUndoing}
+            time: {type: string, format: date-time}
+            datacontenttype: {type: string, const: application/json}
+            data:
+              type: object
+              required: [by]
+              properties:
+                by: {type: string, description: Who did it.}
+                batch: {type: integer, description: The batch's number.}
+                detail: {type: string, description: For people to read. Its wording may change.}
   BatchUndone:
     address: batch.undone
     x-binding-key: batch.undone.#
@@ -1325,6 +1355,64 @@ channels:
               properties:
                 by: {type: string, description: Who did it.}
                 detail: {type: string, description: For people to read. Its wording may change.}
+  ServiceFailed:
+    address: service.failed
+    x-binding-key: service.failed.#
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: qjs.events, type: topic, durable: true}
+    messages:
+      ServiceFailed:
+        summary: A service or an executor is in trouble, or has stopped answering.
+        payload:
+          $schema: http://json-schema.org/draft-07/schema#
+          title: ServiceFailed
+          description: A service or an executor is in trouble, or has stopped answering.
+          type: object
+          required: [specversion, id, source, type, time, datacontenttype, data]
+          properties:
+            specversion: {type: string, const: '1.0'}
+            id: {type: string, description: The same each time that the event is delivered.}
+            source: {type: string, description: The installation.}
+            type: {type: string, const: qjs.ServiceFailed}
+            time: {type: string, format: date-time}
+            datacontenttype: {type: string, const: application/json}
+            data:
+              type: object
+              required: []
+              properties:
+                machine: {type: string, description: 'The machine or, until one is chosen, what the job asks for.'}
+                detail: {type: string, description: For people to read. Its wording may change.}
+  ServiceRecovered:
+    address: service.recovered
+    x-binding-key: service.recovered.#
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: qjs.events, type: topic, durable: true}
+    messages:
+      ServiceRecovered:
+        summary: It works again.
+        payload:
+          $schema: http://json-schema.org/draft-07/schema#
+          title: ServiceRecovered
+          description: It works again.
+          type: object
+          required: [specversion, id, source, type, time, datacontenttype, data]
+          properties:
+            specversion: {type: string, const: '1.0'}
+            id: {type: string, description: The same each time that the event is delivered.}
+            source: {type: string, description: The installation.}
+            type: {type: string, const: qjs.ServiceRecovered}
+            time: {type: string, format: date-time}
+            datacontenttype: {type: string, const: application/json}
+            data:
+              type: object
+              required: []
+              properties:
+                machine: {type: string, description: 'The machine or, until one is chosen, what the job asks for.'}
+                detail: {type: string, description: For people to read. Its wording may change.}
   SchedulerPaused:
     address: scheduler.paused
     x-binding-key: scheduler.paused.#
@@ -1441,6 +1529,64 @@ channels:
               properties:
                 detail: {type: string, description: For people to read. Its wording may change.}
                 by: {type: string, description: Who did it.}
+  SchedulerRestored:
+    address: scheduler.restored
+    x-binding-key: scheduler.restored.#
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: qjs.events, type: topic, durable: true}
+    messages:
+      SchedulerRestored:
+        summary: The installation was restored from a backup, and is paused.
+        payload:
+          $schema: http://json-schema.org/draft-07/schema#
+          title: SchedulerRestored
+          description: The installation was restored from a backup, and is paused.
+          type: object
+          required: [specversion, id, source, type, time, datacontenttype, data]
+          properties:
+            specversion: {type: string, const: '1.0'}
+            id: {type: string, description: The same each time that the event is delivered.}
+            source: {type: string, description: The installation.}
+            type: {type: string, const: qjs.SchedulerRestored}
+            time: {type: string, format: date-time}
+            datacontenttype: {type: string, const: application/json}
+            data:
+              type: object
+              required: []
+              properties:
+                detail: {type: string, description: For people to read. Its wording may change.}
+                by: {type: string, description: Who did it.}
+  BackupTaken:
+    address: backup.taken
+    x-binding-key: backup.taken.#
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: qjs.events, type: topic, durable: true}
+    messages:
+      BackupTaken:
+        summary: A backup of the installation was taken.
+        payload:
+          $schema: http://json-schema.org/draft-07/schema#
+          title: BackupTaken
+          description: A backup of the installation was taken.
+          type: object
+          required: [specversion, id, source, type, time, datacontenttype, data]
+          properties:
+            specversion: {type: string, const: '1.0'}
+            id: {type: string, description: The same each time that the event is delivered.}
+            source: {type: string, description: The installation.}
+            type: {type: string, const: qjs.BackupTaken}
+            time: {type: string, format: date-time}
+            datacontenttype: {type: string, const: application/json}
+            data:
+              type: object
+              required: [by]
+              properties:
+                by: {type: string, description: Who did it.}
+                detail: {type: string, description: For people to read. Its wording may change.}
   SchedulerSilent:
     address: scheduler.silent
     x-binding-key: scheduler.silent.#
@@ -1557,6 +1703,35 @@ channels:
               properties:
                 by: {type: string, description: Who did it.}
                 detail: {type: string, description: For people to read. Its wording may change.}
+  MailTested:
+    address: mail.tested
+    x-binding-key: mail.tested.#
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: qjs.events, type: topic, durable: true}
+    messages:
+      MailTested:
+        summary: A test mail was asked for.
+        payload:
+          $schema: http://json-schema.org/draft-07/schema#
+          title: MailTested
+          description: A test mail was asked for.
+          type: object
+          required: [specversion, id, source, type, time, datacontenttype, data]
+          properties:
+            specversion: {type: string, const: '1.0'}
+            id: {type: string, description: The same each time that the event is delivered.}
+            source: {type: string, description: The installation.}
+            type: {type: string, const: qjs.MailTested}
+            time: {type: string, format: date-time}
+            datacontenttype: {type: string, const: application/json}
+            data:
+              type: object
+              required: [by]
+              properties:
+                by: {type: string, description: Who did it.}
+                detail: {type: string, description: For people to read. Its wording may change.}
   ConfigurationChanged:
     address: configuration.changed
     x-binding-key: configuration.changed.#
@@ -1644,6 +1819,93 @@ channels:
               properties:
                 by: {type: string, description: Who did it.}
                 detail: {type: string, description: For people to read. Its wording may change.}
+  UserSignedIn:
+    address: user.signed.in
+    x-binding-key: user.signed.in.#
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: qjs.events, type: topic, durable: true}
+    messages:
+      UserSignedIn:
+        summary: Someone signed in to the console.
+        payload:
+          $schema: http://json-schema.org/draft-07/schema#
+          title: UserSignedIn
+          description: Someone signed in to the console.
+          type: object
+          required: [specversion, id, source, type, time, datacontenttype, data]
+          properties:
+            specversion: {type: string, const: '1.0'}
+            id: {type: string, description: The same each time that the event is delivered.}
+            source: {type: string, description: The installation.}
+            type: {type: string, const: qjs.UserSignedIn}
+            time: {type: string, format: date-time}
+            datacontenttype: {type: string, const: application/json}
+            data:
+              type: object
+              required: [by, detail]
+              properties:
+                by: {type: string, description: Who did it.}
+                detail: {type: string, description: For people to read. Its wording may change.}
+  UserSignedOut:
+    address: user.signed.out
+    x-binding-key: user.signed.out.#
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: qjs.events, type: topic, durable: true}
+    messages:
+      UserSignedOut:
+        summary: Someone signed out of the console.
+        payload:
+          $schema: http://json-schema.org/draft-07/schema#
+          title: UserSignedOut
+          description: Someone signed out of the console.
+          type: object
+          required: [specversion, id, source, type, time, datacontenttype, data]
+          properties:
+            specversion: {type: string, const: '1.0'}
+            id: {type: string, description: The same each time that the event is delivered.}
+            source: {type: string, description: The installation.}
+            type: {type: string, const: qjs.UserSignedOut}
+            time: {type: string, format: date-time}
+            datacontenttype: {type: string, const: application/json}
+            data:
+              type: object
+              required: [by]
+              properties:
+                by: {type: string, description: Who did it.}
+                detail: {type: string, description: For people to read. Its wording may change.}
+  SignInRefused:
+    address: sign.in.refused
+    x-binding-key: sign.in.refused.#
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: qjs.events, type: topic, durable: true}
+    messages:
+      SignInRefused:
+        summary: An attempt to sign in was turned away.
+        payload:
+          $schema: http://json-schema.org/draft-07/schema#
+          title: SignInRefused
+          description: An attempt to sign in was turned away.
+          type: object
+          required: [specversion, id, source, type, time, datacontenttype, data]
+          properties:
+            specversion: {type: string, const: '1.0'}
+            id: {type: string, description: The same each time that the event is delivered.}
+            source: {type: string, description: The installation.}
+            type: {type: string, const: qjs.SignInRefused}
+            time: {type: string, format: date-time}
+            datacontenttype: {type: string, const: application/json}
+            data:
+              type: object
+              required: []
+              properties:
+                detail: {type: string, description: For people to read. Its wording may change.}
+                by: {type: string, description: Who did it.}
   TokenChanged:
     address: token.changed
     x-binding-key: token.changed.#
@@ -1789,6 +2051,11 @@ operations:
     channel: {$ref: '#/channels/BatchStopping'}
     bindings:
       amqp: {deliveryMode: 2}
+  sendBatchUndoing:
+    action: send
+    channel: {$ref: '#/channels/BatchUndoing'}
+    bindings:
+      amqp: {deliveryMode: 2}
   sendBatchUndone:
     action: send
     channel: {$ref: '#/channels/BatchUndone'}
@@ -1849,6 +2116,16 @@ operations:
     channel: {$ref: '#/channels/ServiceSwitched'}
     bindings:
       amqp: {deliveryMode: 2}
+  sendServiceFailed:
+    action: send
+    channel: {$ref: '#/channels/ServiceFailed'}
+    bindings:
+      amqp: {deliveryMode: 2}
+  sendServiceRecovered:
+    action: send
+    channel: {$ref: '#/channels/ServiceRecovered'}
+    bindings:
+      amqp: {deliveryMode: 2}
   sendSchedulerPaused:
     action: send
     channel: {$ref: '#/channels/SchedulerPaused'}
@@ -1867,6 +2144,16 @@ operations:
   sendSchedulerReturned:
     action: send
     channel: {$ref: '#/channels/SchedulerReturned'}
+    bindings:
+      amqp: {deliveryMode: 2}
+  sendSchedulerRestored:
+    action: send
+    channel: {$ref: '#/channels/SchedulerRestored'}
+    bindings:
+      amqp: {deliveryMode: 2}
+  sendBackupTaken:
+    action: send
+    channel: {$ref: '#/channels/BackupTaken'}
     bindings:
       amqp: {deliveryMode: 2}
   sendSchedulerSilent:
@@ -1889,6 +2176,11 @@ operations:
     channel: {$ref: '#/channels/DeliveryRepeated'}
     bindings:
       amqp: {deliveryMode: 2}
+  sendMailTested:
+    action: send
+    channel: {$ref: '#/channels/MailTested'}
+    bindings:
+      amqp: {deliveryMode: 2}
   sendConfigurationChanged:
     action: send
     channel: {$ref: '#/channels/ConfigurationChanged'}
@@ -1902,6 +2194,21 @@ operations:
   sendUserChanged:
     action: send
     channel: {$ref: '#/channels/UserChanged'}
+    bindings:
+      amqp: {deliveryMode: 2}
+  sendUserSignedIn:
+    action: send
+    channel: {$ref: '#/channels/UserSignedIn'}
+    bindings:
+      amqp: {deliveryMode: 2}
+  sendUserSignedOut:
+    action: send
+    channel: {$ref: '#/channels/UserSignedOut'}
+    bindings:
+      amqp: {deliveryMode: 2}
+  sendSignInRefused:
+    action: send
+    channel: {$ref: '#/channels/SignInRefused'}
     bindings:
       amqp: {deliveryMode: 2}
   sendTokenChanged:

@@ -133,7 +133,7 @@ async def test_reading_the_firms_tables_for_batch_after_batch_keeps_nothing(offi
 async def executor(office):
     """A real one, with one slot, whose passes the test makes."""
     store = (await office.hire(slots=1)).store
-    executor = Executor(store, Presence("executor", "M1", "", timedelta(hours=1), "M1", 1), office.vault)
+    executor = Executor(store, Presence("executor", "M1", "", timedelta(hours=1), "M1", 1))
     await executor.renew()
     assert await eventually(lambda: executor.slots[0].ready, every=0.02)
     yield executor

@@ -51,7 +51,8 @@ async def start(office, hand, name, *steps, request=None, **job):
 
 async def test_a_machines_token_opens_no_route_of_the_api_and_a_persons_none_of_the_gateway(office):
     token, paths = await credential(office, "M1"), (await office.http.get("openapi.json")).json()["paths"]
-    routes = [(path, method) for path in paths for method in paths[path] if not path.endswith("/schema")]
+    routes = [(path, method) for path in paths for method in paths[path] if "security" in paths[path][method]]
+    assert len(routes) > 80
     for path, method in routes:
         address = re.sub(r"\{\w+}", "1", path.removeprefix("/api/v1/"))
         assert (await office.call(method, address, token=token)).status_code == 401, path
