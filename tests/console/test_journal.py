@@ -7,18 +7,24 @@ from tests.support.office import on
 from tests.support.people import is_among, routes_of, visitor_of
 
 # Every other route that is not a GET needs a line in ACTIONS.
-CHANGE_NOTHING = "POST eval previews outlooks"
+CHANGE_NOTHING = "POST eval previews outlooks rule-trials /rules/preview /rules/trial"
 ONES_OWN_MAIL = "POST inbox/*"
 
 PASSWORD = "quartz meadow anchor"
 DEFINED = {
     "folders": {"in": "/srv/in"},
-    "connections": {"firm": {"url": "postgresql://app@127.0.0.1:1/firm"}},
+    "connections": {
+        "firm": {"url": "postgresql://app@127.0.0.1:1/firm"},
+        "mail": {"url": "smtp://127.0.0.1:1", "from": "scheduler@example.com"},
+    },
+    "reports": {"dues": {"connection": "firm", "query": "select 1"}},
+    "rules": {"idle": {"trigger": "SYSTEM.IDLE", "actions": [{"note": "Idle"}]}},
     "formats": {"claims": {"uploads": {"job": "load"}}},
 }
 JOBS = {
     "a": {"group": "g"},
     "b": {},
+    "own": {"run_local_ok": True},
     "load": {"steps": [{"load": {"file": "in/*.csv", "format": "claims", "connection": "firm", "table": "claim"}}]},
 }
 LEFT_BY_SERVICES = [
@@ -35,6 +41,7 @@ LEFT_BY_SERVICES = [
 ]
 ANSWERS = {
     "test_mail": '{"passed": [], "failed": null, "answer": ""}',
+    "try_mail_server": '{"passed": [], "failed": null, "answer": ""}',
     "watch": "[]",
     "undo": '{"restored": 0, "kept": 0, "sent": 0, "left": []}',
 }
@@ -70,6 +77,17 @@ ACTIONS = [
     ("POST scheduler/reset", None),
     ("POST services/mail/disable", None),
     ("POST executors/pause", {"target": "M1"}),
+    ("PUT executors/slots", {"target": "M1", "slots": 2}),
+    ("POST machines/M2/credentials", None),
+    ("DELETE machines/M2/credentials", None),
+    ("POST jobs/own/here", {"host": "desk", "pid": 1}),
+    ("POST rules/idle/off", None),
+    ("POST reports/dues/runs", {}),
+    ("POST connections/mail/test", None),
+    ("POST subscribers", {"name": "audited"}),
+    ("POST subscribers/audited/password", None),
+    ("POST subscribers/audited/replay", {"since": "1h"}),
+    ("DELETE subscribers/audited", None),
     ("PUT users/clerk", {}),
     ("POST users/clerk/tokens", None),
     ("POST users/clerk/reset", None),
@@ -95,7 +113,8 @@ async def answered(office, call):
     return task.result()
 
 
-async def test_every_change_and_action_leaves_its_author_in_the_audit_trail(office, hand):
+async def test_every_change_and_action_leaves_its_author_in_the_audit_trail(office, hand, servers):
+    office.app.state.broker_url, office.app.state.broker_api_url = servers.broker_url, servers.broker_api_url
     tried = [action.partition("?")[0] for action, _ in ACTIONS]
     untried = [
         route

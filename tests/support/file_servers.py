@@ -56,8 +56,8 @@ def sftp_server(root, *, on_read=lambda: None, client_key=None, sign_ins=None):
         )
 
     key, loop = asyncssh.generate_private_key("ssh-ed25519"), asyncio.new_event_loop()
-    server = loop.run_until_complete(listen())
-    (thread := threading.Thread(target=loop.run_forever)).start()
+    (thread := threading.Thread(target=loop.run_forever, daemon=True)).start()
+    server = asyncio.run_coroutine_threadsafe(listen(), loop).result()
     try:
         url = f"sftp://firm@127.0.0.1:{server.get_port()}/"
         yield {"url": url, "password": PASSWORD, "host_key": key.export_public_key().decode().strip()}

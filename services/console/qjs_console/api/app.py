@@ -116,7 +116,6 @@ def build_app(engine: AsyncEngine, vault: Vault) -> FastAPI:
     app.router.responses = REFUSALS
     for routes in _SUBJECTS:
         app.include_router(routes.router, prefix=PREFIX)
-    app.include_router(machines.router, prefix=PREFIX)
     app.include_router(downloads.router)
     add_pages(app)
     app.add_middleware(Gate)
