@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_cli.restoring.ledger import account_for_later_batches
 from qjs_cli.restoring.loose_ends import settle, tell_administrators
-from qjs_cli.restoring.staging import keep_revocations, reseal, stage, unstage
+from qjs_cli.restoring.staging import keep_revocations, keep_subscribers, reseal, stage, unstage
 from qjs_console.checks.installation import some
 from qjs_console.people import Caller, admit_owner
 from qjs_console.tokens import TokenRequest, issue_token
@@ -148,12 +148,14 @@ async def restore(
             await _lock_everything(db, schema, tables)
             await _refuse_while_work_is_under_way(db, schema)
             revoked = await keep_revocations(db, schema, backup.manifest.made_at)
+            unsubscribed = await keep_subscribers(db, schema)
             await _swap(db, schema, tables)
             await unstage(db)
             await _pass_the_ids_used_since(db, backup.manifest)
             news = await settle(db, backup.manifest)
             news += [f"Secrets to set again, with qjs secret set: {', '.join(lost)}."] if lost else []
-            news += [f"Tokens that were revoked since, and stay so: {revoked:,}."] if revoked else []
+            news += [f"Tokens and credentials that were revoked since, and stay so: {revoked:,}."] if revoked else []
+            news += [f"Subscribers that were removed since, and stay so: {some(unsubscribed)}."] if unsubscribed else []
             await tell_administrators(db, news)
             news += await _let_an_administrator_in(db, target.token)
         return news + await account_for_later_batches(target.database, engine, target.vault)

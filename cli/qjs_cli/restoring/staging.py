@@ -12,7 +12,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_contracts.refusal import Refused
 from qjs_infra.backup_file import BackupReader
-from qjs_infra.database import describe, execute, fetch_value, is_outage
+from qjs_infra.backups import stored_columns
+from qjs_infra.database import describe, execute, fetch_column, fetch_value, is_outage
 from qjs_infra.schema import alembic_config, formats
 from qjs_infra.tables import metadata
 from qjs_infra.vault import Vault
@@ -106,3 +107,19 @@ async def keep_revocations(db: AsyncConnection, schema: str, made_at: datetime) 
         f"UPDATE pg_temp.token SET revoked_at = now() WHERE revoked_at IS NULL AND person_key {removed}",
         made_at=made_at,
     )
+
+
+async def keep_subscribers(db: AsyncConnection, schema: str) -> list[str]:
+    """The broker is not restored, so its users and queues stay as they are. Returns those that were removed since."""
+    await execute(db, f"DELETE FROM pg_temp.subscriber WHERE name IN (SELECT name FROM {schema}.subscriber)")
+    # Any word of one that is not here will do, since an earlier restore may have wiped the word of its removal.
+    removed = await fetch_column(
+        db,
+        f"""DELETE FROM pg_temp.subscriber WHERE EXISTS (
+                SELECT FROM {schema}.event WHERE type = 'SubscriberChanged' AND run_id IS NULL AND job_id IS NULL
+                AND at >= added_at AND starts_with(data ->> 'detail', name || ' was ')) RETURNING name""",
+    )
+    for table in ("subscriber", "replay"):
+        listed = ", ".join(stored_columns()[table])
+        await execute(db, f"INSERT INTO pg_temp.{table} ({listed}) SELECT {listed} FROM {schema}.{table}")
+    return sorted(removed)

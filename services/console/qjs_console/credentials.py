@@ -1,6 +1,5 @@
 """The credentials of machines, and the ticket that lets a person's own computer carry out one run."""
 
-import hashlib
 import secrets
 from dataclasses import dataclass
 from datetime import timedelta
@@ -8,7 +7,7 @@ from datetime import timedelta
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.jobs import FoundJob
-from qjs_console.people import Caller
+from qjs_console.people import Caller, digest_of
 from qjs_console.requests import Request, request_run
 from qjs_console.views import Instant, Requested, View
 from qjs_contracts.events import Event
@@ -47,13 +46,9 @@ class Holder:
     """None for a ticket."""
 
 
-def _digest(token: str) -> bytes:
-    return hashlib.sha256(token.encode(errors="replace")).digest()
-
-
 async def holder_of(db: AsyncConnection, token: str) -> Holder | None:
     sql = "SELECT id, machine FROM credential WHERE digest = :digest AND revoked_at IS NULL"
-    row = await fetch_one(db, sql, digest=_digest(token))
+    row = await fetch_one(db, sql, digest=digest_of(token))
     return Holder(*row) if row else None
 
 
@@ -63,7 +58,7 @@ async def _issue(db: AsyncConnection, caller: Caller, machine: str | None) -> tu
         db,
         """INSERT INTO credential (digest, machine, person_key, issued_by, issued_at)
            VALUES (:digest, :machine, :person, :by, qjs_now()) RETURNING id""",
-        digest=_digest(token),
+        digest=digest_of(token),
         machine=machine,
         person=None if machine else caller.key,
         by=caller.name,

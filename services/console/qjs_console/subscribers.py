@@ -124,11 +124,11 @@ async def change_password(
 
 
 async def remove_subscriber(db: AsyncConnection, admin: BrokerAdmin, actor: str, name: str) -> None:
-    """Also one that only the broker still has, as after a restore."""
+    """Also one that only the broker still has, as after a restore into a new database."""
     name = subscriber_name(name)
     await allow_slow_broker(db)
-    was_known = await execute(db, "DELETE FROM subscriber WHERE name = :name", name=name)
-    if not await take_off_broker(admin, name, await _login(db, name)) and not was_known:
+    login = await fetch_value(db, "DELETE FROM subscriber WHERE name = :name RETURNING login", name=name)
+    if not await take_off_broker(admin, name, login or await _login(db, name)) and not login:
         raise await _unknown(db, name)
     await log_event(db, Event.SUBSCRIBER_CHANGED, actor=actor, detail=f"{name} was removed")
 
