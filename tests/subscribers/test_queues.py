@@ -1,6 +1,7 @@
 """A subscriber's queue on a real broker, with the dispatcher's steps called one at a time."""
 
 import asyncio
+import io
 import secrets
 from datetime import timedelta
 from functools import partial
@@ -10,14 +11,19 @@ import httpx
 import pytest
 from aiormq import AMQPConnectionError, ChannelAccessRefused
 
+from qjs_cli.restoring.replacing import Target, restore
 from qjs_dispatcher.relay import relay
 from qjs_dispatcher.subscribers import keep_subscribers, past_events
+from qjs_infra.backup_file import BackupReader
 from qjs_infra.broker import Broker
 from qjs_infra.broker_admin import broker_admin
+from qjs_infra.database import Database
 from qjs_infra.embedded.programs import free_port
 from qjs_infra.replays import replay_some
 from qjs_infra.subscribers import take_off_broker
-from tests.support.office import on
+from qjs_infra.vault import Vault
+from tests.support.office import KEY, TOKEN, on
+from tests.support.people import Visitor, visitor_of
 from tests.support.subscribing import assert_as_described, drain
 
 
@@ -197,6 +203,26 @@ async def test_a_lost_queue_comes_back_with_all_that_had_not_been_read(post, off
     assert jobs_in(await post.read_replay(subscription)) == ["in-the-outbox", "unread", "meanwhile"]
 
 
+async def test_a_restore_leaves_subscribers_as_the_broker_has_them(post, office):
+    rekeyed, removed = await post.subscribe("JobCreated"), await post.subscribe()
+    backup = (await office.call("GET", "backup")).content
+    await office.post(f"subscribers/{rekeyed['name']}/password")
+    await office.ask("DELETE", f"subscribers/{removed['name']}")
+    added = await post.subscribe("JobFailed")
+    sql = "SELECT name, password_hash, patterns FROM subscriber ORDER BY added_at, name"
+    before, target = await office.sql(sql), Target(Database(office.url, "restore"), Vault(KEY), TOKEN)
+    assert {row[0] for row in before} == {rekeyed["name"], added["name"]}
+    for _ in range(2):
+        news = await restore(BackupReader("backup", io.BytesIO(backup)), target, lambda question: None)
+        assert await office.sql(sql) == before
+        assert f"Subscribers that were removed since, and stay so: {removed['name']}." in news
+    await post.relay()
+    restored = await post.subscribe("SchedulerRestored")
+    await office.post(f"subscribers/{restored['name']}/replay", {"since": "1h"})
+    ((key, event),) = await post.read_replay(restored)
+    assert_as_described(key, event)
+
+
 async def test_the_events_of_runs_jobs_machines_and_people_are_as_described(post, office, mailbox):
     subscription = await post.subscribe()
     hand, silent = await office.hire(), await office.hire("Box.2")
@@ -227,6 +253,10 @@ async def test_the_events_of_runs_jobs_machines_and_people_are_as_described(post
     ]:
         await office.post(path)
     await office.post("executors/pause", {"target": "M1"})
+    await office.post("machines/M7/credentials")
+    await office.call("GET", "backup")
+    await Visitor(office.app).sign_in("night", "not the password")
+    await (await visitor_of(office, "day", "viewer")).call("DELETE", "session")
     await office.ask("DELETE", "jobs/nowhere")
     await hand.store.leave()
     await office.be_down_until(on("09:00"))
@@ -238,4 +268,4 @@ async def test_the_events_of_runs_jobs_machines_and_people_are_as_described(post
     own = await drain(subscription)
     for key, event in own:
         assert_as_described(key, event)
-    assert len({event["type"] for _, event in own}) >= 33
+    assert len({event["type"] for _, event in own}) >= 37
