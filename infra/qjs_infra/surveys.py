@@ -25,9 +25,9 @@ class Finding(BaseModel):
 
 
 class Findings(BaseModel):
-    id: int
+    id: int = Field(ge=0, lt=2**63)
     troubles: list[Finding]
-    clock: float
+    clock: float = Field(ge=0, le=1e11)
     """The machine's, in seconds since 1970."""
 
 

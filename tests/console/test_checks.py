@@ -95,3 +95,14 @@ async def test_a_share_that_hangs_is_reported_and_takes_one_thread_however_often
     released.set()
     assert [one.trouble for one in answers] == ["it did not answer within 0.05 seconds"] * 2
     assert looks == ["/mnt/share"]
+
+
+async def test_a_subscriber_that_lacks_its_queue_or_some_events_is_named(office):
+    await office.sql(
+        """INSERT INTO subscriber (name, login, password_hash, patterns, max_messages, added_by, added_at, read_up_to,
+                                   seen_at, trouble, dropped_since)
+           SELECT name, '', '', '{}', 10, '', now(), now(), now(), trouble, dropped
+           FROM (VALUES ('fine', NULL, NULL), ('full', NULL, now()), ('lost', 'no API', NULL)) given (name, trouble, dropped)"""
+    )
+    found = {name: said.split()[0] for name, said in (await doctor(office)).items() if name.startswith("subscriber")}
+    assert found == {"subscriber full": "warning", "subscriber lost": "FAILED"}

@@ -11,6 +11,7 @@ import pytest
 import trustme
 from structlog.testing import capture_logs
 
+from qjs_console.checks.servers import broker_at
 from qjs_contracts.refusal import Refused
 from qjs_infra.broker import Broker
 from qjs_infra.embedded.packages import install_servers
@@ -108,8 +109,10 @@ async def test_a_broker_with_the_wrong_certificate_is_not_used_and_the_log_says_
     trying.cancel()
     await broker.close()
     assert not broker.connected
+    doctor = await broker_at(secured.urls(**wrong)["QJS_BROKER_URL"])
     assert cause in lines[0]["error"]
-    assert PASSWORD not in str(lines)
+    assert cause in doctor.detail
+    assert PASSWORD not in f"{lines} {doctor}"
 
 
 @pytest.mark.parametrize(

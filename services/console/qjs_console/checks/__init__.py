@@ -21,6 +21,7 @@ _CHECKS: list[Checker] = [
     servers.database,
     servers.broker,
     servers.outbox,
+    servers.subscribers,
     servers.services,
     servers.clocks,
     machines.machines,

@@ -6,7 +6,9 @@ from collections.abc import AsyncIterator
 import aio_pika
 
 from qjs_console.checks.installation import Check, Installation, clock_check, failed, passed, warned
+from qjs_console.subscribers import list_subscribers
 from qjs_contracts.wall_clock import spoken
+from qjs_infra.broker import describe_broker_error
 from qjs_infra.database import fetch, fetch_value
 from qjs_infra.state import SCHEDULER
 
@@ -48,8 +50,9 @@ async def broker_at(url: str) -> Check:
     try:
         async with asyncio.timeout(_BROKER_SECONDS), await aio_pika.connect(url):
             return passed("broker", "RabbitMQ answers.")
-    except Exception as error:  # its text may hold the URL
-        return failed("broker", f"RabbitMQ does not answer ({type(error).__name__}). Jobs start late, and events wait.")
+    except Exception as error:
+        cause = describe_broker_error(error)
+        return failed("broker", f"RabbitMQ cannot be used ({cause}). Jobs start late, and events wait.")
 
 
 async def broker(here: Installation) -> AsyncIterator[Check]:
@@ -61,6 +64,14 @@ async def outbox(here: Installation) -> AsyncIterator[Check]:
     if late := await fetch_value(here.db, _OUTBOX):
         advice = "Is a dispatcher running, and has RabbitMQ memory and disk to spare?"
         yield failed("events", f"{late:,} have waited more than 5 minutes to be published. {advice}")
+
+
+async def subscribers(here: Installation) -> AsyncIterator[Check]:
+    for one in await list_subscribers(here.db):
+        if one.trouble:
+            yield failed(f"subscriber {one.name}", f"Its queue was lost, and cannot be made again: {one.trouble}")
+        elif one.dropped_since:
+            yield warned(f"subscriber {one.name}", "Its queue has been full. For the way out: qjs subscriber list")
 
 
 async def services(here: Installation) -> AsyncIterator[Check]:
