@@ -1,6 +1,7 @@
 """The console's certificate, and the authority by which others believe it."""
 
 import ssl
+from pathlib import Path
 
 from qjs_contracts.refusal import Refused
 from qjs_infra.trust import trusting
@@ -17,6 +18,21 @@ def serving(certificate: str | None, key: str | None) -> ssl.SSLContext:
     except OSError as error:
         raise Refused(f"{certificate} or {key} cannot be read: {error.strerror}.") from None
     return context
+
+
+def names_in(certificate: str) -> list[str]:
+    """The host names, and then the addresses, that it is made out to."""
+    from cryptography import x509
+
+    try:
+        extensions = x509.load_pem_x509_certificates(Path(certificate).read_bytes())[0].extensions
+        names = extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    except (ValueError, x509.ExtensionNotFound):
+        return []
+    return [
+        str(one).lower()
+        for one in (*names.get_values_for_type(x509.DNSName), *names.get_values_for_type(x509.IPAddress))
+    ]
 
 
 def believing(ca_file: str | None) -> ssl.SSLContext:

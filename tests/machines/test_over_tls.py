@@ -69,6 +69,10 @@ def test_a_machine_believes_only_a_trusted_certificate_and_is_only_itself(firm, 
     assert (done.returncode, "the credential of BRANCH, not of M1" in done.stderr) == (2, True)
 
 
+def test_a_sign_in_link_leads_to_the_door_that_other_computers_use(firm, branch):
+    assert firm.qjs("sign-in").startswith(f"{branch['QJS_URL']}/sign-in#")
+
+
 def test_a_watched_file_is_loaded_and_reported_on_such_a_machine(firm, servers, executor, tmp_path):
     load = {"file": "${param:file}", "connection": "db", "table": "claim", "key": "id", "create": True}
     steps = [

@@ -18,9 +18,14 @@ token = typer.Typer(help="Tokens for the command and the API.", no_args_is_help=
 
 
 def _print_link(link: dict[str, Any], user: str | None) -> None:
-    """Someone else may not reach the console at the address that we do."""
+    """Someone else, or a browser on another computer, may not reach the console at the address that we do."""
+    from qjs_cli.local.doors import outer_url_of
+
+    outer = outer_url_of(own := console_url())
     tell(f"To sign in, open this link within {link['minutes']} minutes. It works once.")
-    print(((user and link["public_url"]) or console_url()).rstrip("/") + link["path"])
+    print((((user or outer) and link["public_url"]) or outer or own).rstrip("/") + link["path"], flush=True)
+    if outer and not user:
+        tell(f"Or, on this computer: {own}{link['path']}")
 
 
 def _piped(what: str) -> str:

@@ -28,15 +28,14 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Issue a machine its own credential, and print the environment file for its `qjs serve executor`."""
-    from qjs_cli.local.home import Home
+    from qjs_cli.local.doors import outer_url_of
     from qjs_contracts.console_address import check_way, is_local
 
     if ca_file and (not PurePosixPath(ca_file).is_absolute() or "'" in ca_file or not ca_file.isprintable()):
         raise Refused("--ca-file takes a full path on that machine, with no quote in it.")
     if url is None:
-        own, kept = address_and_token()[0], Home().read("installation")
-        is_ours = own == kept.get("environment", {}).get("QJS_URL")
-        url = get("credentials", "address")["public_url"] or (is_ours and kept.get("outer_url")) or own
+        own = address_and_token()[0]
+        url = get("credentials", "address")["public_url"] or outer_url_of(own) or own
     check_way(url, private_network)
     issued = post("machines", name, "credentials")
     environment = {"QJS_URL": url, "QJS_MACHINE_TOKEN": issued["token"]}

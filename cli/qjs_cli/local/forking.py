@@ -1,11 +1,13 @@
 """Services as forks of the supervisor. They share its libraries, which makes them smaller and quicker to start."""
 
+import atexit
 import gc
 import importlib
 import os
 import signal
 import sys
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -75,8 +77,12 @@ class Forked(Program):
             sys.argv = self.arguments
             main()
         except SystemExit as end:
-            code = end.code if isinstance(end.code, int) else 0
+            code = end.code if isinstance(end.code, int) else int(end.code is not None)
         except BaseException:
             traceback.print_exc()
         finally:
+            # A plain exit would unwind into the supervisor's code. The log's last lines are written by an exit handler.
+            with suppress(BaseException):
+                atexit._run_exitfuncs()
+                sys.stderr.flush()
             os._exit(code)

@@ -72,9 +72,9 @@ def stop_processes(entries: list[dict[str, Any]], patience: float) -> None:
             time.sleep(0.05)
 
 
-def stop_recorded(home: Home) -> bool:
+def stop_recorded(home: Home, recorded: dict[str, Any] | None = None) -> bool:
     """Stop the programs of this home, whichever supervisor started them. Returns whether any was running."""
-    recorded = home.read("processes")
+    recorded = recorded or home.read("processes")
     found = any(living(entry) for name, entry in recorded.items() if name != SUPERVISOR)
     for names in _STOP_ORDER:
         stop_processes(
@@ -92,6 +92,13 @@ class _Child:
     deaths: int = 0
     start_at: float = 0
 
+    def put_off(self, now: float, why: str) -> None:
+        """A program that keeps dying waits longer each time."""
+        self.deaths = self.deaths + 1 if now - self.started < 10 else 1
+        self.process, self.start_at = None, now + min(0.25 * (2 ** min(self.deaths - 1, 6) - 1), 5)
+        with suppress(OSError):
+            print(f"{self.program.name} {why}", file=sys.stderr)
+
 
 class Supervisor:
     def __init__(self, home: Home, layout: Layout) -> None:
@@ -99,7 +106,7 @@ class Supervisor:
         self._children = [_Child(program) for program in (*layout.servers, *layout.services)]
         patience = float(os.environ.get("QJS_SHUTDOWN_SECONDS") or 20) + 30
         self._recorded = {SUPERVISOR: _entry(os.getpid(), signal.SIGTERM, None) | {"patience": patience}}
-        self._stopping = False
+        self._stopping = self._is_written = False
         self._signalled, write = os.pipe()
         os.set_blocking(write, False)
         signal.set_wakeup_fd(write, warn_on_full_buffer=False)
@@ -114,20 +121,30 @@ class Supervisor:
         if select.select([self._signalled], [], [], seconds)[0]:
             os.read(self._signalled, 4096)
 
+    def _start(self, child: _Child, now: float) -> None:
+        program, log, child.started = child.program, self._home.log(child.program.name), now
+        try:
+            log.parent.mkdir(mode=0o700, exist_ok=True)
+            child.process = program.start(log)
+        except OSError as error:
+            child.put_off(now, f"could not be started ({error}), and is tried again")
+        else:
+            self._recorded[program.name] = _entry(child.process.pid, program.stop_signal, program.metrics_url)
+            self._is_written = False
+
     def _tend(self) -> None:
-        """Start what is not running. A program that keeps dying waits longer each time."""
+        """Start what is not running. A full disk, or a lack of memory, must not take down what still runs."""
         now = time.monotonic()
         for child in self._children:
-            program, log = child.program, self._home.log(child.program.name)
+            log = self._home.log(child.program.name)
             if child.process and (code := child.process.poll()) is not None:
-                child.deaths = child.deaths + 1 if now - child.started < 10 else 1
-                child.process, child.start_at = None, now + min(0.25 * (2 ** min(child.deaths - 1, 6) - 1), 5)
-                with suppress(OSError):
-                    print(f"{program.name} ended ({code}) and is started again; see {log}", file=sys.stderr)
+                child.put_off(now, f"ended ({code}) and is started again; see {log}")
             if child.process is None and now >= child.start_at:
-                child.process, child.started = program.start(log), now
-                self._recorded[program.name] = _entry(child.process.pid, program.stop_signal, program.metrics_url)
-                self._home.write("processes", self._recorded)
+                self._start(child, now)
+            with suppress(OSError):
+                if not self._is_written:
+                    self._home.write("processes", self._recorded)
+                    self._is_written = True
             with suppress(OSError):
                 if log.stat().st_size > _MOST_LOG_BYTES:
                     shutil.copyfile(log, log.with_suffix(".log.1"))
@@ -135,7 +152,7 @@ class Supervisor:
 
     def _failure(self, child: _Child, what: str) -> Refused:
         log = self._home.log(child.program.name)
-        ending = log.read_text(errors="replace").splitlines()[-8:]
+        ending = log.read_text(errors="replace").splitlines()[-8:] if log.is_file() else []
         return Refused(f"{child.program.name} {what}. The end of {log}:", *ending)
 
     def _wait_until_ready(self) -> None:
@@ -160,7 +177,7 @@ class Supervisor:
                 self._tend()
                 self._sleep(10 if all(child.process for child in self._children) else 0.1)
         finally:
-            stop_recorded(self._home)
+            stop_recorded(self._home, self._recorded)
             for child in self._children:
                 if child.process:
                     child.process.poll()
