@@ -13,13 +13,14 @@ from qjs_infra.listening import Door
 
 # The service ends at once, so it is started again and again, on a disk where nothing more can be recorded.
 SUPERVISING = """
-import atexit, os, shutil, signal, sys
+import atexit, os, signal, sys
 from qjs_cli.local import forking
 from qjs_cli.local.home import Home
 from qjs_cli.local.layout import Layout
 from qjs_cli.local.supervisor import Supervisor, take_home
 
 def service():
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     atexit.register(print, "last words", end="", file=sys.stderr)
     if (home.path / "again").exists():
         os.kill(os.getppid(), signal.SIGTERM)
@@ -28,7 +29,7 @@ def service():
     sys.exit(0)
 
 def spoil():
-    shutil.rmtree(home.path / "logs")
+    (home.path / "logs").rename(home.path / "old logs")
     (home.path / "processes.draft").mkdir()
 
 forking.main, forking._load_what_all_need, home = service, lambda: None, Home()
