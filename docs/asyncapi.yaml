@@ -975,10 +975,10 @@ channels:
             datacontenttype: {type: string, const: application/json}
             data:
               type: object
-              required: [by]
+              required: [batch, by]
               properties:
-                by: {type: string, description: Who did it.}
                 batch: {type: integer, description: The batch's number.}
+                by: {type: string, description: Who did it.}
                 detail: {type: string, description: For people to read. Its wording may change.}
   BatchUndone:
     address: batch.undone
@@ -1079,11 +1079,11 @@ channels:
         exchange: {name: qjs.events, type: topic, durable: true}
     messages:
       ErrandAsked:
-        summary: The console has asked a service for a preview, a check or an undo.
+        summary: A service was asked for something, such as a preview, a check or an undo.
         payload:
           $schema: http://json-schema.org/draft-07/schema#
           title: ErrandAsked
-          description: The console has asked a service for a preview, a check or an undo.
+          description: A service was asked for something, such as a preview, a check or an undo.
           type: object
           required: [specversion, id, source, type, time, datacontenttype, data]
           properties:
@@ -1305,11 +1305,11 @@ channels:
         exchange: {name: qjs.events, type: topic, durable: true}
     messages:
       ExecutorSwitched:
-        summary: An executor was paused, ended, killed or resumed.
+        summary: An executor was paused, ended, killed, resumed or resized.
         payload:
           $schema: http://json-schema.org/draft-07/schema#
           title: ExecutorSwitched
-          description: An executor was paused, ended, killed or resumed.
+          description: An executor was paused, ended, killed, resumed or resized.
           type: object
           required: [specversion, id, source, type, time, datacontenttype, data]
           properties:
@@ -1351,8 +1351,12 @@ channels:
             datacontenttype: {type: string, const: application/json}
             data:
               type: object
-              required: [by, detail]
+              required: [service, by, detail]
               properties:
+                service:
+                  type: string
+                  description: The service.
+                  examples: [dispatcher, notifier, mail, qfilestep, console]
                 by: {type: string, description: Who did it.}
                 detail: {type: string, description: For people to read. Its wording may change.}
   ServiceFailed:
@@ -1364,11 +1368,11 @@ channels:
         exchange: {name: qjs.events, type: topic, durable: true}
     messages:
       ServiceFailed:
-        summary: A service or an executor is in trouble, or has stopped answering.
+        summary: A service or a machine is in trouble, or has stopped answering.
         payload:
           $schema: http://json-schema.org/draft-07/schema#
           title: ServiceFailed
-          description: A service or an executor is in trouble, or has stopped answering.
+          description: A service or a machine is in trouble, or has stopped answering.
           type: object
           required: [specversion, id, source, type, time, datacontenttype, data]
           properties:
@@ -1382,6 +1386,10 @@ channels:
               type: object
               required: []
               properties:
+                service:
+                  type: string
+                  description: The service.
+                  examples: [dispatcher, notifier, mail, qfilestep, console]
                 machine: {type: string, description: 'The machine or, until one is chosen, what the job asks for.'}
                 detail: {type: string, description: For people to read. Its wording may change.}
   ServiceRecovered:
@@ -1393,11 +1401,11 @@ channels:
         exchange: {name: qjs.events, type: topic, durable: true}
     messages:
       ServiceRecovered:
-        summary: It works again.
+        summary: A service or a machine works again.
         payload:
           $schema: http://json-schema.org/draft-07/schema#
           title: ServiceRecovered
-          description: It works again.
+          description: A service or a machine works again.
           type: object
           required: [specversion, id, source, type, time, datacontenttype, data]
           properties:
@@ -1411,6 +1419,10 @@ channels:
               type: object
               required: []
               properties:
+                service:
+                  type: string
+                  description: The service.
+                  examples: [dispatcher, notifier, mail, qfilestep, console]
                 machine: {type: string, description: 'The machine or, until one is chosen, what the job asks for.'}
                 detail: {type: string, description: For people to read. Its wording may change.}
   SchedulerPaused:
@@ -1554,10 +1566,10 @@ channels:
             datacontenttype: {type: string, const: application/json}
             data:
               type: object
-              required: []
+              required: [by, detail]
               properties:
-                detail: {type: string, description: For people to read. Its wording may change.}
                 by: {type: string, description: Who did it.}
+                detail: {type: string, description: For people to read. Its wording may change.}
   BackupTaken:
     address: backup.taken
     x-binding-key: backup.taken.#
@@ -1728,7 +1740,7 @@ channels:
             datacontenttype: {type: string, const: application/json}
             data:
               type: object
-              required: [by]
+              required: [by, detail]
               properties:
                 by: {type: string, description: Who did it.}
                 detail: {type: string, description: For people to read. Its wording may change.}
@@ -1799,11 +1811,11 @@ channels:
         exchange: {name: qjs.events, type: topic, durable: true}
     messages:
       UserChanged:
-        summary: A user was added, changed or removed.
+        summary: A user was added, changed or removed, or given a sign-in link.
         payload:
           $schema: http://json-schema.org/draft-07/schema#
           title: UserChanged
-          description: A user was added, changed or removed.
+          description: A user was added, changed or removed, or given a sign-in link.
           type: object
           required: [specversion, id, source, type, time, datacontenttype, data]
           properties:
@@ -1902,10 +1914,10 @@ channels:
             datacontenttype: {type: string, const: application/json}
             data:
               type: object
-              required: []
+              required: [by, detail]
               properties:
-                detail: {type: string, description: For people to read. Its wording may change.}
                 by: {type: string, description: Who did it.}
+                detail: {type: string, description: For people to read. Its wording may change.}
   TokenChanged:
     address: token.changed
     x-binding-key: token.changed.#
@@ -1915,11 +1927,11 @@ channels:
         exchange: {name: qjs.events, type: topic, durable: true}
     messages:
       TokenChanged:
-        summary: A token was issued or revoked.
+        summary: A token, or a machine's credential, was issued or revoked.
         payload:
           $schema: http://json-schema.org/draft-07/schema#
           title: TokenChanged
-          description: A token was issued or revoked.
+          description: A token, or a machine's credential, was issued or revoked.
           type: object
           required: [specversion, id, source, type, time, datacontenttype, data]
           properties:

@@ -116,14 +116,14 @@ async def test_a_silent_machine_and_its_return_are_told_and_a_clean_stop_is_not(
     assert mailbox.subjects == ["[qjs] Machine M1 has gone silent", "[qjs] Machine M1 is back"]
 
 
-async def test_due_jobs_with_no_dispatcher_raise_one_alert(office):
+async def test_due_jobs_with_no_dispatcher_raise_one_alert_at_the_second_look(office):
     await office.apply({"backup": {"schedule": {"daily": "01:00"}}})
-    told = []
-    for clock in ("00:59", "01:03", "01:04"):
+    told, silent = [], False
+    for clock in ("00:59", "01:03", "01:04", "01:05"):
         await office.be_down_until(on(clock))
-        await watch_dispatchers(office.console_engine)
+        silent = await watch_dispatchers(office.console_engine, silent)
         told.append(len(await inbox(office)))
-    assert told == [0, 1, 1]
+    assert told == [0, 0, 1, 1]
 
 
 async def test_an_event_that_cannot_be_told_is_parked_and_the_rest_go_on(office, hand):

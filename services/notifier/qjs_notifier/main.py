@@ -24,6 +24,12 @@ async def serve(environment: Environment) -> None:
     trial = partial(try_mail_server, engine, service.vault)
     errands = ErrandRunner(database, engine, {"test_mail": mail.test_mail, "try_mail_server": trial})
 
+    dispatchers_silent = False
+
+    async def watch_step() -> None:
+        nonlocal dispatchers_silent
+        dispatchers_silent = await watch_dispatchers(engine, dispatchers_silent)
+
     async def notice_step() -> float | None:
         handled = await notice(engine, service.vault)
         if handled:
@@ -36,7 +42,7 @@ async def serve(environment: Environment) -> None:
         service.loop("webhooks", webhooks.look, every=2, rest=0.25),
         service.loop("errands", errands.look, every=5, rest=0.25),
     ]
-    service.loop("watch dispatchers", partial(watch_dispatchers, engine), every=30)
+    service.loop("watch dispatchers", watch_step, every=30)
     service.loop("watch services", ServiceWatch(engine).look, every=15)
     service.keep_lease()
 

@@ -90,8 +90,11 @@ async def notice(engine: AsyncEngine, vault: Vault) -> int:
     return len(events)
 
 
-async def watch_dispatchers(engine: AsyncEngine) -> None:
-    """The dispatcher raises every other alert, so its own silence is noticed here."""
+async def watch_dispatchers(engine: AsyncEngine, was_silent: bool) -> bool:
+    """The dispatcher raises every other alert, so its own silence is noticed here. Returns whether it is silent.
+
+    One look is not enough: after an outage, the notifier may simply be the first to be back.
+    """
     async with engine.begin() as db:
         state = await read_state(db)
         overdue_since = await fetch_value(
@@ -101,7 +104,8 @@ async def watch_dispatchers(engine: AsyncEngine) -> None:
         )
         if overdue_since is None:
             await is_over(db, "dispatcher")
-        elif await worth_telling(db, "dispatcher", state.now):
+        elif was_silent and await worth_telling(db, "dispatcher", state.now):
             since = spoken(overdue_since, state.configuration.zone)
             detail = f"jobs are due, and no dispatcher has run since {since}. Start one with: qjs serve dispatcher"
             await log_event(db, Event.SCHEDULER_SILENT, notice=True, detail=detail)
+    return overdue_since is not None
