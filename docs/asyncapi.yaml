@@ -1724,11 +1724,11 @@ channels:
         exchange: {name: qjs.events, type: topic, durable: true}
     messages:
       MailTested:
-        summary: A test mail was asked for.
+        summary: A person has had a mail server tested.
         payload:
           $schema: http://json-schema.org/draft-07/schema#
           title: MailTested
-          description: A test mail was asked for.
+          description: A person has had a mail server tested.
           type: object
           required: [specversion, id, source, type, time, datacontenttype, data]
           properties:

@@ -119,7 +119,7 @@ _ABOUT = {
     Event.USER_SIGNED_IN: _audit("Someone signed in to the console."),
     Event.USER_SIGNED_OUT: About("Someone signed out of the console.", "by"),
     Event.SIGN_IN_REFUSED: _audit("An attempt to sign in was turned away."),
-    Event.MAIL_TESTED: _audit("A test mail was asked for."),
+    Event.MAIL_TESTED: _audit("A person has had a mail server tested."),
     Event.BATCH_UNDOING: About("A person has asked to undo a batch.", "batch by"),
     Event.BACKUP_TAKEN: About("A backup of the installation was taken.", "by"),
     Event.SCHEDULER_RESTORED: _audit("The installation was restored from a backup, and is paused."),

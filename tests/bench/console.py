@@ -29,9 +29,12 @@ _PAGES = [
     "/runs?job=job50",
     "/runs/500",
     "/setup",
+    *("/forecast", "/machines", "/my-jobs", "/log", "/log?job=job50", "/inbox", "/people", "/me", "/connections"),
+    *("/rules", "/batches", "/letters", "/incoming", "/reports", "/reports/deliveries"),
 ]
 _LISTINGS = ["jobs", "runs", "runs?job=job50", "events", "events?audit=true", "events?job=job50", "attention"]
 _LISTINGS += ["status", "machines", "inbox", "deliveries", "batches", "rules", "document-batches", "users"]
+_LISTINGS += ["conditions", "forecast", "incoming", "reports", "subscribers", "tokens"]
 
 _HISTORY = [
     """INSERT INTO run (job_id, revision_id, origin, scheduled, due_at, queued_at, started_at, finished_at, run_order,

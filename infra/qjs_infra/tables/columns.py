@@ -24,5 +24,5 @@ def required(name: str, *kind: Any, default: str | None = None) -> Column[Any]:
     return Column(name, *kind, nullable=False, server_default=None if default is None else text(default))
 
 
-def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    return Index(name, *columns, postgresql_where=text(where), unique=unique)
+def partial_index(name: str, *columns: str, where: str, **options: Any) -> Index:
+    return Index(name, *columns, postgresql_where=text(where), **options)

@@ -11,11 +11,12 @@ from qjs_console.one_offs import request_one_off
 from qjs_console.requests import stop_runs
 from qjs_console.views import MailTest
 from qjs_contracts.connections import MAIL_SCHEMES, Connection
+from qjs_contracts.events import Event
 from qjs_contracts.masking import Masker
 from qjs_contracts.statuses import FINAL, UNSTARTED, Cause, Status
 from qjs_infra.database import Record, fetch_one, turn
 from qjs_infra.output import output_text
-from qjs_infra.transitions import skip
+from qjs_infra.transitions import log_event, skip
 from qjs_infra.vault import Vault
 
 _SECONDS_TO_START = 20
@@ -53,6 +54,8 @@ async def try_connection(engine: AsyncEngine, vault: Vault, by: str, name: str, 
     async with engine.connect() as db:
         entry = await find_entry(db, "connection", name)
     if Connection.model_validate(entry.definition).scheme in MAIL_SCHEMES:
+        async with engine.begin() as db:
+            await log_event(db, Event.MAIL_TESTED, actor=by, detail=f"the connection {entry.name}")
         found = await ask(engine, "try_mail_server", {"name": entry.name}, "notifier")
         return ConnectionTest(**found, connection=entry.name, tried_from="the notifier")
     step = {"try_connection": {"connection": entry.name, "must_work": False}}

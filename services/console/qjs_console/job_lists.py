@@ -106,9 +106,13 @@ async def _wanted(db: AsyncConnection, caller: Caller, query: JobQuery) -> tuple
     return " AND ".join(conditions), values
 
 
-async def count_jobs(db: AsyncConnection, caller: Caller, query: JobQuery) -> int:
+async def count_jobs(db: AsyncConnection, caller: Caller, query: JobQuery, most: int | None = None) -> int:
     where, values = await _wanted(db, caller, query)
-    return int(await fetch_value(db, f"SELECT count(*) FROM {_JOBS} WHERE {where}", **values))
+    return int(
+        await fetch_value(
+            db, f"SELECT count(*) FROM (SELECT FROM {_JOBS} WHERE {where} LIMIT :most) job", most=most, **values
+        )
+    )
 
 
 async def jobs_as_json(db: AsyncConnection, caller: Caller, query: JobQuery) -> str:

@@ -370,7 +370,11 @@ def upgrade() -> None:
         "run_due", "run", ["machine", "queued_at", "run_order", "id"], postgresql_where=sa.text("status = 'DUE'")
     )
     op.create_index(
-        "run_ended", "run", ["job_id", "due_at"], postgresql_where=sa.text("status IN ('RAN', 'SUCCESS', 'ERROR')")
+        "run_ended",
+        "run",
+        ["job_id", "due_at"],
+        postgresql_where=sa.text("status IN ('RAN', 'SUCCESS', 'ERROR')"),
+        postgresql_include=["id", "status"],
     )
     op.create_index("run_failed", "run", ["id"], postgresql_where=sa.text("status = 'ERROR'"))
     op.create_index(

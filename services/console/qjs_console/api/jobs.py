@@ -31,7 +31,7 @@ Selected = Annotated[list[Name], Body(embed=True, min_length=1, max_length=_MOST
 async def jobs(caller: Anyone, db: Db, request: WebRequest, query: Annotated[JobQuery, Query()]) -> Response:
     """A page of them. If there are more, the header `Link` has the address of the next page."""
     response = Response(await jobs_as_json(db, caller, query), media_type="application/json")
-    if await count_jobs(db, caller, query) > (following := query.offset + query.limit):
+    if await count_jobs(db, caller, query, (following := query.offset + query.limit) + 1) > following:
         response.headers["Link"] = f'<?{request.url.include_query_params(offset=following).query}>; rel="next"'
     return response
 
