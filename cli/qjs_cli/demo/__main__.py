@@ -44,6 +44,7 @@ def add_demo(size: int) -> None:
     if accounts and accounts["connection"] != "demo-firm":
         raise Refused("this installation has accounts of its own, which the demo's would replace.")
     (folder := home.path / "demo").mkdir(exist_ok=True)
+    (folder / "scans").mkdir(exist_ok=True)  # it is watched before the first scan arrives
     write_templates(folder / "templates")
     url = asyncio.run(_generate(home.environment()["QJS_DATABASE_URL"], size))
     values = {"MACHINE": home.read("installation")["machine"], "FOLDER": str(folder), "URL": url}

@@ -49,7 +49,7 @@ jobs:
           follow_up: {trigger: PAYMENT, jobs: [demo-payments-report]}
 
   demo-payments-report:
-    description: The week's generated payments. Fetch it with qjs files demo-payments-report --to .
+    description: The week's generated payments, as a workbook among the run's files
     group: demo
     machine: "MACHINE"
     on_failure: continue

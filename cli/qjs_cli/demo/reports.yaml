@@ -23,7 +23,7 @@ reports:
 
 jobs:
   demo-report:
-    description: A saved report of two sheets. Fetch it with qjs files demo-report --to .
+    description: A saved report of two sheets, kept among the run's files
     group: demo
     machine: "MACHINE"
     schedule: {weekly: mon, time: "07:00"}
@@ -43,7 +43,8 @@ jobs:
             where cdate is null and balance > 19000 and lwork < current_date - 90 order by balance desc
 
   demo-account-history:
-    description: Files an account's notes under it. Find them with qjs filed account 00000042
+    description: Files an account's notes under it, where its history shows them
+    users: [admin]
     group: demo
     machine: "MACHINE"
     params: {account: "00000042"}

@@ -39,7 +39,7 @@ programs:
 
 jobs:
   demo-worktypes:
-    description: Fetch the count with qjs files demo-worktypes --to .
+    description: Counts the work types, into a file of the run
     group: demo
     machine: "MACHINE"
     schedule: {daily: "07:30"}
