@@ -35,10 +35,11 @@ class Summary:
 
     def _machine_of(self, run: Run) -> str:
         name = run.machine or run.definition.machine[0]
-        known = self._night.world.machines.get(name.lower())
-        return (
-            known.name if known else name.lower() if run.definition.on_any_machine and not run.machine else name.upper()
-        )
+        if known := self._night.world.machines.get(name.lower()):
+            return known.name
+        if "here" in run.request:  # on a person's own computer
+            return name
+        return name.lower() if run.definition.on_any_machine and not run.machine else name.upper()
 
     def _spans(self, periods: Iterable[tuple[datetime, datetime]]) -> Spans:
         began, spans = self._night.began, Spans()

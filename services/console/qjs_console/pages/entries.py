@@ -1,7 +1,9 @@
 """The set-up pages: every kind of definition that has no page of its own, each with the form of its model."""
 
-from fastapi import APIRouter
-from fastapi.responses import HTMLResponse
+from urllib.parse import quote
+
+from fastapi import APIRouter, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.api.access import Admin, Db, Operator
@@ -14,6 +16,9 @@ from qjs_contracts.machines import ANY_MACHINE
 from qjs_infra.database import fetch_column
 
 router = APIRouter()
+
+# Where a new one is made, and where one of a name is changed.
+_OWN_EDITORS = {"job": ("/jobs/+new", "/jobs/{}/edit"), "rule": ("/rules/edit", "/rules/edit?name={}")}
 
 
 async def suggestions(db: AsyncConnection, configuration: Configuration) -> dict[str, list[str]]:
@@ -38,8 +43,10 @@ async def setup(caller: Admin, page: Page) -> HTMLResponse:
 
 
 @router.get("/setup/{kind}")
-async def entry(caller: Admin, page: Page, db: Db, kind: str, name: str | None = None) -> HTMLResponse:
+async def entry(caller: Admin, page: Page, db: Db, kind: str, name: str | None = None) -> Response:
     """Without a name, a new one."""
+    if kind in _OWN_EDITORS:
+        return RedirectResponse(_OWN_EDITORS[kind][bool(name)].format(quote(name or "", safe="")), 303)
     found = await find_entry(db, kind, name) if name else await look_up(db, kind, kind) if kind in SINGLE else None
     return page.show(
         "entry.html",

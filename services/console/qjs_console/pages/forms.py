@@ -23,11 +23,19 @@ _LONG = {"shell", "query", "script", "notes", "message", "footer", "body", "text
 _WITH_COMMAS = {"machine", "run_if_done", "run_if_failed", "exclusive", "users", "lan", "daily", "time", "monthly", "yearly"}  # fmt: skip
 _TICKED = {"Schedule.weekly": WEEKDAYS, "Schedule.months": MONTHS, "Schedule.except": (*WEEKDAYS, HOLIDAYS)}
 _LABELS = {
-    "lan": "LAN mail", "env": "Environment", "params": "Parameters", "workdir": "Working folder", "url": "URL",
-    "sql": "SQL", "http": "HTTP", "tls": "TLS", "oauth": "OAuth", "json": "JSON", "qfilestep": "QFileStep",
-    "lan_mail": "LAN mail", "run": "Run statement", "zone": "Time zone", "at": "Once, at", "except": "Except on",
-    "run_local_ok": "Users may run it on their own computer", "one_time": "Run one time", "public_url": "Public URL",
+    "lan": "LAN mail", "env": "Environment", "params": "Parameters", "workdir": "Working folder", "oauth": "OAuth",
+    "qfilestep": "QFileStep", "run": "Run statement", "zone": "Time zone", "at": "Once, at", "except": "Except on",
+    "run_local_ok": "Users may run it on their own computer", "one_time": "Run one time", "param": "Parameter",
 }  # fmt: skip
+_CAPITALS = {"ca", "http", "id", "json", "lan", "mb", "pdf", "sql", "tls", "url", "xsd"}
+# Where a key's own description is written for a file, or for one of its uses.
+_HELP = {
+    "Connection.url": "Such as `postgresql://db.example.com/firm`, `smtp://mail.example.com:587`, "
+    "`imaps://mail.example.com` or `sftp://files.example.com/out`.",
+    "Connection.user": "The name with which it signs in, unless the URL has one.",
+    "Connection.password": "What you type is kept as a secret, and never shown again.",
+}
+_UNFOLDED = {"Connection": ["user", "password", "from"]}
 _BESIDE_FORM = {"weekly": ["time"], "monthly": ["time"], "yearly": ["time"], "daily": ["except"]}
 _FEW = 7
 
@@ -60,7 +68,8 @@ def _schema() -> Schema:
 
 
 def _label(key: str) -> str:
-    return _LABELS.get(key) or key.replace("_", " ").capitalize()
+    words = " ".join(word.upper() if word in _CAPITALS else word for word in key.split("_"))
+    return _LABELS.get(key) or words[:1].upper() + words[1:]
 
 
 def _resolved(schema: Schema) -> Schema:
@@ -100,7 +109,7 @@ def _fill_object(part: Part, schema: Schema) -> None:
     given, keys, required = part.value or {}, schema["properties"], schema.get("required", [])
     for key in dict.fromkeys([*required, *keys]):
         if (address := f"{schema['model']}.{key}") not in _LEFT_OUT:
-            plain = key in (*required, *given, *schema.get("beside", [])) or (
+            plain = key in (*required, *given, *schema.get("beside", _UNFOLDED.get(schema["model"], []))) or (
                 len(keys) <= _FEW and "workdir" not in keys
             )
             inner = _part(keys[key], key, given.get(key), address, required=key in required)
@@ -149,7 +158,7 @@ def _entry(schema: Schema, key: str, value: Any, address: str, kind: str | None 
 
 def _part(declared: Schema, key: str, value: Any, address: str, *, required: bool = False) -> Part:
     schema = _branch(declared, value)
-    described = declared.get("description") or schema.get("description", "")
+    described = _HELP.get(address) or declared.get("description") or schema.get("description", "")
     part = Part(
         "text", key, _label(key), described.partition("\n")[0], required, value, default=declared.get("default")
     )

@@ -3,9 +3,10 @@
 import difflib
 from itertools import zip_longest
 from typing import Annotated, Any
+from urllib.parse import quote
 
-from fastapi import APIRouter, Query
-from fastapi.responses import HTMLResponse
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.api.access import Admin, Db, Operator, Viewer
@@ -20,6 +21,7 @@ from qjs_console.runs import list_runs
 from qjs_console.usual_times import usual_seconds
 from qjs_console.views import RevisionView
 from qjs_console.why import why
+from qjs_contracts.refusal import Unknown
 from qjs_infra.database import fetch, fetch_one
 
 router = APIRouter()
@@ -44,6 +46,10 @@ FROM job JOIN listing ON job_id = job.id WHERE job.id = :job
 _TIMES = """
 SELECT id, status, started_at, extract(epoch FROM finished_at - started_at)::float8 AS seconds FROM run
 WHERE job_id = :job AND status IN ('RAN', 'SUCCESS', 'ERROR') ORDER BY due_at DESC LIMIT 40
+"""
+_ONCE_CALLED = """
+SELECT name, deleted_at IS NULL AS exists FROM job WHERE id = coalesce(
+    (SELECT max(id) FROM job WHERE key = :key), (SELECT job_id FROM revision WHERE name = :name ORDER BY id DESC LIMIT 1))
 """
 
 
@@ -75,8 +81,14 @@ async def new_job(caller: Admin, page: Page, db: Db, copy: str | None = None) ->
 
 
 @router.get("/jobs/{name}")
-async def overview(caller: Viewer, page: Page, db: Db, name: str) -> HTMLResponse:
-    job = await find_job(db, caller, name)
+async def overview(caller: Viewer, page: Page, db: Db, name: str) -> Response:
+    try:
+        job = await find_job(db, caller, name)
+    except Unknown:
+        # The history links to jobs that have since been renamed or deleted, and to reports, which have only runs.
+        if (once := await fetch_one(db, _ONCE_CALLED, key=name.casefold(), name=name)) is None:
+            raise
+        return RedirectResponse(("/jobs/" if once.exists else "/runs?job=") + quote(once.name, safe=""), 303)
     return await _show(
         page,
         db,

@@ -40,6 +40,12 @@ def length(given: float | timedelta | None) -> str:
     return f"{hours} h {minutes % 60} min" if hours < 48 else f"{hours // 24} days"
 
 
+def _sentence(text: str | None) -> str:
+    """With a capital, unless it begins with the name of a file, a column or an executor."""
+    text = text or ""
+    return text if re.match(r"[\w-]+[./_@]\w", text) else text[:1].upper() + text[1:]
+
+
 def _with_code(text: str) -> Markup:
     """A model's description, in which `this` is code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
@@ -62,7 +68,7 @@ def _templates() -> Environment:
         with_code=_with_code,
         segment=lambda name: quote(str(name), safe=""),
         number=lambda amount: "" if amount is None else f"{amount:,}",
-        sentence=lambda text: text[:1].upper() + text[1:] if text else "",
+        sentence=_sentence,
     )
     return templates
 

@@ -26,7 +26,7 @@ export async function send(method, path, body, headers = {}) {
 
 export const ask = async (...request) => (await send(...request)).json();
 
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const sentence = (text) => (/^[\w-]+[./_@]\w/.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1));
 
 export function element(tag, className, textContent) {
   return Object.assign(document.createElement(tag), { className, textContent });

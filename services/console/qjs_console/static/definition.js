@@ -6,6 +6,7 @@ import { ask, complain, element, go, send, sentence } from "./api.js";
 export const form = document.getElementById("definition");
 const root = form.querySelector("[data-kind]");
 const nameField = document.getElementById("entry-name");
+const SECRET = "[data-offers=password], [data-offers$=secret], [data-offers=refresh_token]";
 let unsaved = false;
 let pause;
 
@@ -159,6 +160,8 @@ form.addEventListener("click", async (event) => {
 
 form.addEventListener("input", (event) => {
   if (!event.target.matches(".row > select")) edited(event.target);
+  // A secret is hidden as it is typed, and a reference to one is not.
+  if (event.target.matches(SECRET)) event.target.classList.toggle("concealed", !/^\$($|\{)/.test(event.target.value));
 });
 
 form.addEventListener("submit", async (event) => {
