@@ -2,9 +2,12 @@
 
 const [between, first, last] = ["between", "first", "last"].map((id) => document.getElementById(id));
 
-document.getElementById("order").addEventListener("input", () => {
+function showDays() {
   for (const field of document.querySelectorAll("[data-between]")) field.hidden = !between.selected;
   first.disabled = last.disabled = !between.selected;
   last.min = first.value;
   between.value = `${first.value}..${last.value}`;
-});
+}
+
+document.getElementById("order").addEventListener("input", showDays);
+showDays(); // the choice may have been made before this script came
