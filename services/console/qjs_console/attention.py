@@ -102,7 +102,7 @@ async def _stopped(db: AsyncConnection, caller: Caller, row: Record) -> Concern:
         return Concern.model_validate(about | {"kind": "failed", "cause": cause, "run": row.id, "action": action})
     cause = {
         HoldReason.INIT_SETUP: "It is new, and waits to be released.",
-        HoldReason.MAN_USER: f"{row.hold_by} put it on hold.",
+        HoldReason.MAN_USER: f"It was put on hold by {row.hold_by}.",
     }.get(
         row.hold_reason, "It has succeeded since it failed, and is still on hold." if row.id else "It cannot be used."
     )
