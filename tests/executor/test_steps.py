@@ -102,7 +102,14 @@ def test_a_job_gets_its_own_environment_and_folder_and_none_of_the_schedulers(fi
         str(tmp_path / "inner"),
     } <= set(lines)
     assert not any(value in "\n".join(lines) for value in [*firm.joining.values(), "the scheduler's own", "QJS_HOME"])
-    assert sorted(line for line in lines if line.isdigit()) == ["0", "1", "2", "3", "97"]
+    assert sorted(line for line in lines if line.isdigit()) == [
+        "0",
+        "1",
+        "2",
+        "3",
+        "97",
+        "98",
+    ]  # 98 ties it to its slot
 
 
 def test_a_parameter_stays_text_in_a_command_and_in_a_script(firm, tmp_path):
