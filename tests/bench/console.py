@@ -1,5 +1,6 @@
 """The console with 100 jobs, and with 10,000 jobs and a million runs."""
 
+import random
 import statistics
 import time
 from contextlib import ExitStack
@@ -84,7 +85,7 @@ def _p95(times):
 
 def _until_on_screen(firm, page, name):
     page.goto("/")
-    page.wait_for_timeout(700)
+    page.wait_for_timeout(random.Random(name).uniform(0, 1000))  # at any point between two looks of the page
 
     def change():
         firm.post(f"jobs/{name}/hold")
@@ -102,6 +103,8 @@ def measure_console(servers, rounds):
         clients = [
             httpx.Client(base_url=firm.joining["QJS_URL"], headers=firm.http.headers, trust_env=False) for firm in firms
         ]
+        for firm in firms:
+            firm.get("forecast", wait=True)  # or the page would only say that it is being worked out
         found = []
         for address in [*_PAGES, *(f"/api/v1/{listing}" for listing in _LISTINGS)]:
             times = [

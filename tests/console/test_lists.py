@@ -1,3 +1,5 @@
+from urllib.parse import parse_qsl
+
 from qjs_console.pages.forms import form_of, new_entry
 from qjs_contracts.configuration import NAMED_SECTIONS
 from qjs_contracts.steps.kinds import STEP_KINDS
@@ -15,9 +17,9 @@ async def concerns(office):
 
 
 async def click(office, action):
-    return await office.ask(
-        *action["call"].split(), action["body"], **({"release": True} if "?" in action["call"] else {})
-    )
+    method, address = action["call"].split()
+    path, _, query = address.partition("?")
+    return (await office.call(method, path, action["body"], **dict(parse_qsl(query)))).status_code
 
 
 async def test_jobs_are_filtered_sorted_and_paged(office):
@@ -84,8 +86,8 @@ async def test_each_trouble_is_shown_once_with_the_action_that_mends_it(office, 
         ("new", "held"),
     ]
     assert (found["broken"]["cause"], "M9 is offline" in found["stranded"]["cause"]) == ("it broke", True)
-    for name in ("broken", "new"):
-        await click(office, found[name]["action"])
+    # The second click is someone else's, on a page that is not yet current.
+    assert [await click(office, found[name]["action"]) for name in ("broken", "broken", "new")] == [201, 409, 200]
     assert await office.work(hand) == ["broken"]
     assert list(await concerns(office)) == ["M9", "stranded"]
 
@@ -98,6 +100,13 @@ async def test_a_lost_run_is_not_repeated_without_a_question(office, hand):
     hand.silent = True
     await office.wait(70)
     assert "may be done twice" in (await concerns(office))["payments"]["action"]["confirm"]
+
+
+async def test_a_failed_trial_of_one_step_does_not_start_the_whole_job_without_a_question(office, hand):
+    await office.apply({"payments": {"steps": [{"command": "check"}, {"command": "pay"}]}})
+    await office.request("payments", steps=["1"])
+    await office.work(hand, failing=["payments"])
+    assert "Run the whole job" in (await concerns(office))["payments"]["action"]["confirm"]
 
 
 async def test_an_operator_changes_when_a_job_runs_and_never_what_it_does(office):

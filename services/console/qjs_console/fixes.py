@@ -9,9 +9,11 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.jobs import FoundJob
 from qjs_console.views import Action
+from qjs_contracts.refusal import Conflict
 from qjs_contracts.statuses import Cause, HoldReason, Status
 from qjs_infra.database import fetch_one
 
+_NOT_THE_WHOLE_JOB = {"steps", "upload", "dry_run", "only", "here"}
 _LAST_ENDED = """
 SELECT run.*, run.revision_id = job.revision_id AS unchanged, EXISTS (SELECT FROM qjs_unfinished_batch(:job)) AS in_batch,
        (SELECT run_id FROM lock WHERE name = 'job:' || job.id) AS under_way,
@@ -101,6 +103,12 @@ class Fixes:
         command = f"qjs run {self._name} --ignore-quiet-hours"
         return _call(command, "Run in spite of quiet hours", f"{self._path}/runs", ignore_quiet_hours=True)
 
+    async def check_is_last(self, run: int) -> None:
+        """Two people who see the same failure must not both run the job. The caller has the turn."""
+        last = await fetch_one(self._db, _LAST_ENDED, job=self._job.id)
+        if last is None or last.id != run or last.under_way or last.asked_for:
+            raise Conflict(f"{self._job.name} has been started again since run {run}, so nothing was done.")
+
     async def after_failure(self) -> Fix:
         """One click lifts the hold and tries again. It repeats no work that is done unless the person agrees."""
         job, last = self._job, await fetch_one(self._db, _LAST_ENDED, job=self._job.id)
@@ -118,9 +126,13 @@ class Fixes:
             question = f"How far run {last.id} got is not known, so its work may be done twice. Run {job.name} again?"
         elif step > 1 and not resume:
             question = f"{job.name} has been changed, so it begins at its first step, and repeats those that succeeded. Run it?"
+        elif request.keys() & _NOT_THE_WHOLE_JOB and not resume:
+            question = (
+                f"Run {last.id} was not an ordinary run of {job.name}. Run the whole job now, on its own machine?"
+            )
         body = {"resume": True} if resume else {key: request[key] for key in ("params",) if key in request}
-        what = "resume" if resume else "run again"
+        what, path = "resume" if resume else "run again", f"{self._path}/runs?after={last.id}"
         if job.hold and job.hold.reason in (HoldReason.ERROR, HoldReason.ERROR_ONRE):
-            return _call(release.command, f"Release and {what}", f"{self._path}/runs?release=true", question, **body)
+            return _call(release.command, f"Release and {what}", f"{path}&release=true", question, **body)
         command = f"qjs run {self._name}{' --resume' * resume}"
-        return _call(command, what.capitalize(), f"{self._path}/runs", question, **body)
+        return _call(command, what.capitalize(), path, question, **body)

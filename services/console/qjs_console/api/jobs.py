@@ -6,9 +6,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Header, Query, Response
 from fastapi import Request as WebRequest
 
-from qjs_console.api.access import Anyone, Db, Editing, Operator, Secrets, Turn, TurnInLine, Viewer
+from qjs_console.api.access import MOST_ID, Anyone, Db, Editing, Operator, Secrets, Turn, TurnInLine, Viewer
 from qjs_console.attention import Attention, attention
 from qjs_console.definitions.job_edits import JobEdit, Outlook, edit_jobs, outlook
+from qjs_console.fixes import Fixes
 from qjs_console.job_lists import JobQuery, count_jobs, jobs_as_json
 from qjs_console.jobs import find_group, find_job, hold_jobs, release_jobs
 from qjs_console.requests import PlainText, Request, request_run
@@ -95,8 +96,13 @@ async def request(
     asked: Request | None = None,
     idempotency_key: Annotated[str | None, Header(max_length=200)] = None,
     release: Annotated[bool, Query(description="Lift its hold too.")] = False,
+    after: Annotated[
+        int | None, Query(ge=0, le=MOST_ID, description="Refused with 409 unless this is still the job's latest run.")
+    ] = None,
 ) -> Requested:
     """Ask for a run now. It leaves the job's schedule and hold as they are. The same key again gives the same run."""
+    if after is not None:
+        await Fixes(db, await find_job(db, caller, name)).check_is_last(after)
     if release:
         if not caller.role.covers(Role.OPERATOR):
             raise Forbidden("only an operator may release a job.")
