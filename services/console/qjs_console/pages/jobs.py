@@ -37,11 +37,14 @@ async def jobs(caller: Viewer, page: Page, db: Db, query: Annotated[_Query, Quer
     found, editing = await list_jobs(db, caller, query), query.edit and caller.role.covers(Role.OPERATOR)
     shown = {"jobs": [job.id for job in found], "revisions": [job.revision for job in found]}
     definitions = await fetch(db, _DEFINITIONS, **shown) if editing else []
+    # A search is made with every key that is pressed, and need not count further than the next page.
+    most = query.offset + 2 * query.limit if query.find else None
     return page.show(
         "jobs/grid.html" if editing else "jobs/list.html",
         jobs=found,
         query=query,
-        total=await count_jobs(db, caller, query),
+        total=await count_jobs(db, caller, query, most),
+        most=most,
         groups=await groups(db),
         machines=sorted({name for names in await machine_lists(db) for name in names.split(", ")}),
         offered=(await suggestions(db, page.state.configuration))["machine"],
