@@ -50,10 +50,11 @@ def one_run_for_each_occurrence(seen):
     yield from (f"{name} has {count} runs for {due:%T}" for (name, due), count in made.items() if count > 1)
     # A run that only came because the clock was wrong stands for no time, once the clock has been put right.
     # Those that began while it was still wrong could not be known for what they were.
+    # Of the rest a job can have two: one that waits for a slot, and one behind it.
     misled = _begun_in_a_leap(seen) if seen.leaps else set()
     early = [run for run in seen.runs.values() if run["origin"] == "schedule" and not run["scheduled"]]
     for name, count in Counter(run["job"] for run in early if run["id"] not in misled).items():
-        if count > seen.leaps:
+        if count > 2 * seen.leaps:
             yield f"{name} has {count} runs that stand for no time, after {seen.leaps} leaps of the clock"
     asked = Counter(run["ticket"] for run in seen.runs.values() if run["ticket"])
     for ticket, how in _differences(Counter(seen.tickets.keys()), asked):

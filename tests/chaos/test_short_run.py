@@ -65,7 +65,13 @@ def begin_early(seen):
     success(seen, "import")["due_at"] += timedelta(days=100)
 
 
+def flood_after_the_leap(seen):
+    model = success(seen, "print") | {"origin": "schedule", "scheduled": None}
+    seen.runs.update({-number: model | {"id": -number} for number in range(1, 2 * seen.leaps + 2)})
+
+
 FORGERIES = [
+    ("one_run_for_each_occurrence", flood_after_the_leap),
     ("one_run_for_each_occurrence", forget_a_time),
     ("one_run_for_each_occurrence", double_a_time),
     ("one_run_for_each_occurrence", lambda seen: success(seen, "print").update(ticket="asked-1")),
