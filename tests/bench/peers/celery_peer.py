@@ -1,5 +1,6 @@
-"""Celery's prefork pool on a durable queue, with late acknowledgement and a result row for each command job."""
+"""Celery's prefork pool on a durable queue, with late acknowledgement and, unless --no-results, a row for each job."""
 
+from datetime import UTC, datetime
 from functools import cache
 
 import debts
@@ -36,13 +37,15 @@ def configure():
         task_default_delivery_mode="persistent",
         worker_prefetch_multiplier=64,
         worker_enable_remote_control=False,
-        result_backend=SETTINGS.database.replace("postgresql://", "db+postgresql+psycopg://"),
+        task_ignore_result=SETTINGS.no_results,
+        result_backend=None if SETTINGS.no_results else f"db+{workload.sqlalchemy_url()}",
     )
 
 
 def enqueue(dues):
     configure()
-    app.backend.ResultSession().close()  # creates the tables
+    if not SETTINGS.no_results:
+        app.backend.ResultSession().close()  # creates the tables
     with app.producer_or_acquire() as producer:
         if SETTINGS.mode == "fanout":
             database().execute(debts.tables(200_000))
@@ -52,7 +55,8 @@ def enqueue(dues):
                 app.send_task("account", [key], producer=producer, ignore_result=True)
             return
         for due in dues:
-            app.send_task("job", [due], producer=producer)
+            eta = datetime.fromtimestamp(due, UTC) if due else None
+            app.send_task("job", [due], producer=producer, eta=eta, ignore_result=SETTINGS.no_results)
 
 
 def work():
@@ -69,9 +73,10 @@ def clean_up():
         connection.default_channel.exchange_delete(SETTINGS.queue)
 
 
-workload.main(
-    enqueue,
-    work,
-    {"spawn": "SELECT count(*) FROM celery_taskmeta WHERE status = 'SUCCESS'", "fanout": "SELECT count(*) FROM ledger"},
-    clean_up,
-)
+def count_finished():
+    if SETTINGS.mode == "fanout":
+        return "SELECT count(*) FROM ledger"
+    return None if SETTINGS.no_results else "SELECT count(*) FROM celery_taskmeta WHERE status = 'SUCCESS'"
+
+
+workload.main(enqueue, work, count_finished, clean_up)

@@ -1,7 +1,5 @@
 """PgQueuer with its status log. With --slots 0 it claims without limit, and still runs eight at a time."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import asyncpg
@@ -24,11 +22,10 @@ async def enqueue(dues):
 
 async def work():
     manager = QueueManager(Queries(AsyncpgDriver(await asyncpg.connect(SETTINGS.database))))
-    threads = ThreadPoolExecutor(8)  # faster than asyncio's own subprocesses
 
     @manager.entrypoint("job")
     async def run(job):
-        await asyncio.get_running_loop().run_in_executor(threads, workload.job, float(job.payload))
+        await workload.job_in_a_thread(float(job.payload))
 
     await manager.run(batch_size=SETTINGS.batch, max_concurrent_tasks=SETTINGS.slots or None)
 
@@ -36,5 +33,5 @@ async def work():
 workload.main(
     lambda dues: uvloop.run(enqueue(dues)),
     lambda: uvloop.run(work()),
-    dict.fromkeys(["spawn", "spread"], "SELECT count(*) FROM pgqueuer_log WHERE status = 'successful'"),
+    lambda: "SELECT count(*) FROM pgqueuer_log WHERE status = 'successful'",
 )
