@@ -1,42 +1,20 @@
 """Named programs, and the steps that a run statement stands for."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from qjs_contracts.built_in_programs import BUILT_IN, Arguments
 from qjs_contracts.fields import Many, Parameters, Strict, problem_at
-from qjs_contracts.office_programs import OFFICE_PROGRAMS
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.refusal import no_such
 from qjs_contracts.run_statements import parse_statement
-from qjs_contracts.steps.docimport import docimport
 from qjs_contracts.steps.kinds import Step
 from qjs_contracts.steps.processes import RunStep
-from qjs_contracts.steps.qfilestep import QFileStep
-from qjs_contracts.steps.report import runreport
 from qjs_contracts.steps.settings import StepSettings
-from qjs_contracts.steps.transfers import ftpnauto
 
-Arguments = tuple[str | None, ...]
 Stored = dict[str, Any]
-
-
-def _qfilestep(arguments: Arguments) -> list[Stored]:
-    names = ("trigger", "filter", "table", "key")
-    if len(arguments) > len(names):
-        raise ValueError(f"qfilestep takes four arguments at most ({', '.join(names)}), and has {len(arguments)}")
-    given = {name: value for name, value in zip(names, arguments, strict=False) if value and value.strip()}
-    return [QFileStep.model_validate({"qfilestep": given}).stored()]
-
-
-BUILT_IN: dict[str, Callable[[Arguments], list[Stored]]] = {
-    "qfilestep": _qfilestep,
-    "runreport": runreport,
-    "ftpnauto": ftpnauto,
-    "docimport": docimport,
-    **OFFICE_PROGRAMS,
-}
 
 
 class Program(Strict):
@@ -90,7 +68,7 @@ def expand(step: StepSettings, programs: Mapping[str, Program]) -> list[Stored]:
         steps = [inner | arguments for own in programs[name].steps for inner in expand(own, {})]
     elif name in BUILT_IN:
         try:
-            steps = BUILT_IN[name](statement.arguments)
+            steps = [BUILT_IN[name](statement.arguments).stored()]
         except ValidationError as invalid:
             raise ValueError(invalid.errors()[0]["msg"].removeprefix("Value error, ")) from None
     else:

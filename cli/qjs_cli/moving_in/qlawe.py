@@ -8,10 +8,11 @@ from datetime import date, datetime, time, timedelta
 
 from qjs_cli.moving_in.drafts import UNSCHEDULED, Draft, Move, Stored, fault_in, has_placeholders, slug
 from qjs_cli.moving_in.ts_jobs import Row
+from qjs_contracts.built_in_programs import BUILT_IN
 from qjs_contracts.configuration import Configuration
 from qjs_contracts.fields import WEEKDAYS, format_time, parse_time
 from qjs_contracts.paths import is_expression, place
-from qjs_contracts.programs import BUILT_IN, expand
+from qjs_contracts.programs import expand
 from qjs_contracts.refusal import Refused
 from qjs_contracts.run_statements import parse_statement
 from qjs_contracts.steps.kinds import step_of

@@ -1,7 +1,6 @@
 """The step that files incoming documents under their accounts."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from pydantic import Field, field_validator
 
@@ -49,9 +48,3 @@ class DocimportStep(MayFindNothing):
 
     def uses(self) -> Iterator[Use]:
         yield "docimports", self.docimport
-
-
-def docimport(arguments: tuple[str | None, ...]) -> list[dict[str, Any]]:
-    if len(arguments) != 1 or not (code := (arguments[0] or "").strip()):
-        raise ValueError("Docimport takes one argument, the name of an entry under docimports")
-    return [{"docimport": code}]

@@ -1,7 +1,7 @@
-"""The `report` step, and the run statement that stands for one."""
+"""The step that runs a report."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
@@ -37,11 +37,3 @@ class ReportStep(StepSettings):
     def uses(self) -> Iterator[Use]:
         yield "connections", self.report.connection
         yield "reports", self.report.saved
-
-
-def runreport(arguments: tuple[str | None, ...]) -> list[dict[str, Any]]:
-    saved, period, *values = (*arguments, None) if len(arguments) == 1 else arguments or (None, None)
-    if not saved:
-        raise ValueError("runreport needs a saved report, as in: do runreport with 645, 'LAST7DAYS'")
-    request = {"saved": saved, "range": (period or "").strip() or None, "arguments": values}
-    return [ReportStep.model_validate({"report": request}).stored()]

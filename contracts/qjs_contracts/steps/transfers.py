@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -153,10 +153,3 @@ class TransferStep(MayFindNothing):
 
     def uses(self) -> Iterator[Use]:
         yield "transfers", self.transfer.code
-
-
-def ftpnauto(arguments: tuple[str | None, ...]) -> list[dict[str, Any]]:
-    given = [(argument or "").strip() for argument in arguments]
-    if len(given) != 2 or given[0].lower() not in ("download", "upload") or not given[1]:
-        raise ValueError('ftpnauto takes "DOWNLOAD" or "UPLOAD", and then the name of an entry under transfers')
-    return [{"transfer": {"direction": given[0].lower(), "code": given[1]}}]
