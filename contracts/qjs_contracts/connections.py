@@ -6,10 +6,10 @@ from ipaddress import ip_address
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from qjs_contracts.durations import parse_duration
-from qjs_contracts.fields import Strict, problem_at
+from qjs_contracts.fields import Strict, checked_by, problem_at
 from qjs_contracts.file_names import MailText
 from qjs_contracts.placeholders import fill, placeholders
 from qjs_contracts.recipients import Sender
@@ -25,11 +25,6 @@ def parse_rate(text: str) -> tuple[int, timedelta]:
     if not amount.isdecimal() or not 0 < int(amount) <= 1_000_000 or not period:
         raise ValueError(f'"{text}" is not a rate. Write it as 30/minute or 100/5m')
     return int(amount), parse_duration(period if period[0].isdigit() else f"1{period}")
-
-
-def _checked_rate(text: str) -> str:
-    parse_rate(text)
-    return text
 
 
 def _secret(secrets: Mapping[str, str], name: str) -> str:
@@ -90,7 +85,7 @@ class Connection(Strict):
     from_: Sender | None = Field(None, alias="from", description="Mail: the sender.")
     tls: Literal["required", "off"] = Field("required", description="Mail and FTP: `off` for a server that has no TLS.")
     ca_file: str | None = Field(None, description="A certificate authority to trust beside the system's.")
-    rate: Annotated[str, AfterValidator(_checked_rate)] | None = Field(
+    rate: Annotated[str, checked_by(parse_rate)] | None = Field(
         None, description="Mail: the most that is sent, such as 30/minute."
     )
     footer: MailText | None = Field(None, description="Mail: text below every report.")

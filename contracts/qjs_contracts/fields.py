@@ -2,6 +2,7 @@
 
 import calendar
 import re
+from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from functools import cache
 from typing import Annotated, Any, TypeVar
@@ -57,6 +58,21 @@ class Strict(BaseModel):
 @cache
 def keys_of(model: type[BaseModel]) -> dict[str, None]:
     return dict.fromkeys(field.alias or name for name, field in model.model_fields.items())
+
+
+def checked_by(read: Callable[[str], object]) -> AfterValidator:
+    """The text is kept as it was written, if `read` raises nothing."""
+
+    def check(text: str) -> str:
+        read(text)
+        return text
+
+    return AfterValidator(check)
+
+
+def short_for(key: str, model: type[Strict], kind: type = str) -> BeforeValidator:
+    """A part that may be written as the value of this one key."""
+    return BeforeValidator(lambda given: given if isinstance(given, dict | model) else {key: given}, kind | model)
 
 
 def _as_list(given: Any) -> Any:
@@ -188,3 +204,21 @@ def parse_zone(name: str) -> str:
 
 
 Zone = Annotated[str, AfterValidator(parse_zone)]
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f'"{name}" is not an encoding. Write it as utf-8, cp1252 or cp850') from None
+    return name
+
+
+def _delimiter(given: str) -> str:
+    if len(mark := "\t" if given.lower() in ("tab", "\\t") else given) != 1 or mark in '"\r\n':
+        raise ValueError("a delimiter is one character other than a quote, or the word tab")
+    return mark
+
+
+Encoding = Annotated[str, AfterValidator(_encoding)]
+Delimiter = Annotated[str, AfterValidator(_delimiter)]

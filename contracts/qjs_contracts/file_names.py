@@ -1,10 +1,10 @@
 """How a definition names a file: under a named folder, by a full path inside one, or by a FoxPro expression."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
-from qjs_contracts.fields import Many, Strict
+from qjs_contracts.fields import Many, Strict, short_for
 from qjs_contracts.paths import is_expression, without_placeholders
 
 
@@ -45,8 +45,4 @@ class Folder(Strict):
     also: Many[str] = Field([], description="Windows paths that mean the same folder, in any letter case.")
 
 
-def _path_alone(given: Any) -> Any:
-    return given if isinstance(given, dict) else {"path": given}
-
-
-NamedFolder = Annotated[Folder, BeforeValidator(_path_alone, str | Folder)]
+NamedFolder = Annotated[Folder, short_for("path", Folder)]

@@ -5,25 +5,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from qjs_contracts.fields import Many, Name, Strict, parse_day, problem_at
+from qjs_contracts.fields import Delimiter, Encoding, Many, Name, Strict, parse_day, problem_at
 from qjs_contracts.file_names import FileName
 
 ColumnName = Annotated[str, Field(min_length=1, max_length=200)]
 TableName = Annotated[str, Field(min_length=1, max_length=130)]
-
-
-def _encoding(name: str) -> str:
-    try:
-        "a".encode(name)
-    except (LookupError, ValueError):
-        raise ValueError(f'"{name}" is not an encoding. Write it as utf-8, cp1251 or cp850') from None
-    return name
-
-
-def _delimiter(given: str) -> str:
-    if len(mark := "\t" if given.lower() in ("tab", "\\t") else given) != 1 or mark in '"\r\n':
-        raise ValueError("a delimiter is one character, or the word tab")
-    return mark
 
 
 def _pattern(text: str) -> str:
@@ -52,10 +38,8 @@ class Reading(Strict):
     type: Literal["csv", "fixed", "xlsx", "xls", "jsonl", "xml", "dbf"] | None = Field(
         None, description="By default, it goes by the file's content and name."
     )
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
-        None, description="For text that is not UTF-8, UTF-16 or Windows-1252."
-    )
-    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = Field(
+    encoding: Encoding | None = Field(None, description="For text that is not UTF-8, UTF-16 or Windows-1252.")
+    delimiter: Delimiter | None = Field(
         None, description="By default, the one of comma, semicolon, tab and bar that gives the header."
     )
     header: bool | None = Field(None, description="`false`: the columns come in order. So they do in fixed width.")

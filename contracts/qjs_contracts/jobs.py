@@ -5,7 +5,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from qjs_contracts.fields import Duration, MachineName, Many, Name, Strict, UsuallyOne, VariableName, problem_at
+from qjs_contracts.fields import (
+    Duration,
+    MachineName,
+    Many,
+    Name,
+    Strict,
+    UsuallyOne,
+    VariableName,
+    problem_at,
+    short_for,
+)
 from qjs_contracts.file_names import FileName, MailText
 from qjs_contracts.machines import ANY_MACHINE
 from qjs_contracts.quiet_hours import QuietHours
@@ -60,10 +70,6 @@ class Retries(Strict):
         return [min(first * self.backoff**retry, longest) for retry in range(self.count)]
 
 
-def _retries(given: Any) -> Any:
-    return given if isinstance(given, dict) else {"count": given}
-
-
 def _hold(given: Any) -> Any:
     word = str(given).upper()
     if word in ("TRUE", "YES", "ON"):
@@ -102,7 +108,7 @@ class Job(Bounded):
     params: dict[VariableName, str] = Field({}, description="Parameters and their defaults, used as ${param:NAME}.")
     max_minutes: float | None = Field(None, gt=0, le=525_600, description="Ends a run that takes longer.")
     max_accounts: int | None = Field(None, ge=0, description="A QFileStep that matches more fails, changing nothing.")
-    retries: Annotated[Retries, BeforeValidator(_retries, json_schema_input_type=int | Retries)] | None = Field(
+    retries: Annotated[Retries, short_for("count", Retries, int)] | None = Field(
         None, description="A number of further attempts, or their settings."
     )
     on_failure: Literal["hold", "continue"] = Field("hold", description="Whether an ERROR holds the job.")

@@ -8,9 +8,7 @@ from functools import cache, lru_cache
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator
-
-from qjs_contracts.fields import WEEKDAYS, Many, parse_time, parse_weekday
+from qjs_contracts.fields import WEEKDAYS, Many, checked_by, parse_time, parse_weekday
 from qjs_contracts.wall_clock import first_pass
 
 _WINDOW = re.compile(r"([a-z, -]*)(?:(\d[\d: apm.]*)-([\d: apm.]+))?")
@@ -39,12 +37,7 @@ def _window(text: str) -> _Window:
     return _Window(days, parse_time(found[2] or "00:00"), parse_time(found[3] or "00:00"))
 
 
-def _checked(text: str) -> str:
-    _window(text)
-    return text
-
-
-QuietHours = Many[Annotated[str, AfterValidator(_checked)]]
+QuietHours = Many[Annotated[str, checked_by(_window)]]
 
 
 def seconds_of_week(period: str) -> list[tuple[int, int]]:

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from qjs_contracts.accounts import Trigger
-from qjs_contracts.fields import Many, Name, Strict, VariableName, keys_of
+from qjs_contracts.fields import Many, Name, Strict, VariableName, keys_of, short_for
 
 
 def _expression(text: str) -> str:
@@ -24,10 +24,6 @@ def _template(text: str) -> str:
 
 Expression = Annotated[str, AfterValidator(_expression)]
 Template = Annotated[str, AfterValidator(_template)]
-
-
-def _short_for(key: str, model: type[Strict]) -> BeforeValidator:
-    return BeforeValidator(lambda given: given if isinstance(given, dict) else {key: given}, str | model)
 
 
 class Task(Strict):
@@ -62,14 +58,12 @@ class Action(Strict):
 
     set: dict[str, Expression] = Field({}, description="Fields, and expressions that all see the values from before.")
     note: Template | None = Field(None, description="Adds a note: text, with expressions in braces.")
-    add_task: Annotated[DatedTask, _short_for("code", DatedTask)] | None = Field(None, description="Adds a task.")
-    complete_task: Annotated[Task, _short_for("code", Task)] | None = Field(None, description="Completes tasks.")
+    add_task: Annotated[DatedTask, short_for("code", DatedTask)] | None = Field(None, description="Adds a task.")
+    complete_task: Annotated[Task, short_for("code", Task)] | None = Field(None, description="Completes tasks.")
     redate_task: DatedTask | None = Field(None, description="Gives tasks a new due date.")
-    delete_task: Annotated[Task, _short_for("code", Task)] | None = Field(None, description="Deletes tasks.")
+    delete_task: Annotated[Task, short_for("code", Task)] | None = Field(None, description="Deletes tasks.")
     lan_mail: LanMail | None = Field(None, description="Sends LAN mail.")
-    request_job: Annotated[JobRequest, _short_for("job", JobRequest)] | None = Field(
-        None, description="Asks for a job."
-    )
+    request_job: Annotated[JobRequest, short_for("job", JobRequest)] | None = Field(None, description="Asks for a job.")
 
     @model_validator(mode="before")
     @classmethod

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from qjs_contracts.fields import Many, Strict, problem_at
+from qjs_contracts.fields import Many, Strict, problem_at, short_for
 from qjs_contracts.file_names import FileName
 
 Code = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
@@ -26,13 +26,7 @@ class Document(Strict):
     states: Many[Code] = Field([], description="Only for accounts in these legal states.")
 
 
-def _template_alone(given: Any) -> Any:
-    return given if isinstance(given, dict | Document) else {"template": given}
-
-
-Documents = Annotated[
-    Many[Annotated[Document, BeforeValidator(_template_alone, str | Document)]], Field(min_length=1, max_length=100)
-]
+Documents = Annotated[Many[Annotated[Document, short_for("template", Document)]], Field(min_length=1, max_length=100)]
 
 
 class TaskGroup(Strict):

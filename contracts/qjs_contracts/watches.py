@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from collections.abc import Set as AbstractSet
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field, field_validator
 
-from qjs_contracts.fields import Duration, Strict, VariableName
+from qjs_contracts.fields import Duration, Strict, VariableName, short_for
 from qjs_contracts.paths import is_expression
 from qjs_contracts.steps.transfers import SETTLE, MostFiles, Settle
 
@@ -35,11 +35,7 @@ class Watch(Strict):
         return name
 
 
-def _files_alone(given: Any) -> Any:
-    return given if isinstance(given, dict) else {"files": given}
-
-
-WatchOrFiles = Annotated[Watch, BeforeValidator(_files_alone, str | Watch)]
+WatchOrFiles = Annotated[Watch, short_for("files", Watch)]
 Outcome = Literal["done", "failed", "undone"]
 """Of a watch's last run: `undone` if it was skipped, or failed and the job has since been released."""
 

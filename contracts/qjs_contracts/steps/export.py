@@ -1,29 +1,14 @@
 """The step that writes an interface file."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from qjs_contracts.fields import Name, Strict, problem_at
+from qjs_contracts.fields import Delimiter, Encoding, Name, Strict, problem_at
 from qjs_contracts.file_names import FileName
 from qjs_contracts.reports import Bound, BusinessRecord, Sql
 from qjs_contracts.steps.settings import MayFindNothing, Use
-
-
-def _delimiter(given: str) -> str:
-    mark = "\t" if given.lower() in ("tab", "\\t") else given
-    if len(mark) != 1 or mark in '"\r\n':
-        raise ValueError("a delimiter is one character other than a quote, or the word tab")
-    return mark
-
-
-def _encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except LookupError:
-        raise ValueError(f'"{name}" is not an encoding. Use utf-8, cp1252, ascii or the like') from None
-    return name
 
 
 class FixedField(Strict):
@@ -43,15 +28,13 @@ class Export(Bound):
     connection: Name = Field(description="The database.")
     query: Sql = Field(description="One SELECT, run read-only. It takes parameters as :NAME.")
     file: FileName = Field(description="In a named folder. It may hold {expressions}.")
-    delimiter: Annotated[str, AfterValidator(_delimiter)] = Field(",", description="One character, or `tab`.")
+    delimiter: Delimiter = Field(",", description="One character, or `tab`.")
     quote: Literal["needed", "all", "never"] = Field(
         "needed", description="With `never`, a value that holds the delimiter or a line break fails the step."
     )
     header: bool = Field(True, description="Whether a delimited file begins with the names of its columns.")
     fixed: list[FixedField] = Field([], description="Makes it a fixed-width file of these fields, with no header.")
-    encoding: Annotated[str, AfterValidator(_encoding)] = Field(
-        "utf-8", description="A character that it lacks fails the step."
-    )
+    encoding: Encoding = Field("utf-8", description="A character that it lacks fails the step.")
     line_end: Literal["lf", "crlf"] = Field("lf", description="What ends each record.")
     date_format: str | None = Field(None, pattern="%", description="For dates, such as %Y%m%d. By default, ISO.")
     incremental: bool = Field(False, description="Only the rows that are new or changed since the job last succeeded.")

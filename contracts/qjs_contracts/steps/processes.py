@@ -3,8 +3,9 @@
 import shlex
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from qjs_contracts.fields import checked_by
 from qjs_contracts.placeholders import fill_script
 from qjs_contracts.run_statements import parse_statement
 from qjs_contracts.steps.settings import StepSettings
@@ -22,9 +23,7 @@ def _arguments(given: Any) -> Any:
     return shlex.split(given)
 
 
-def _script(text: str) -> str:
-    fill_script(text, lambda kind, name: name)
-    return text
+_Script = Annotated[str, checked_by(lambda script: fill_script(script, lambda _, name: name))]
 
 
 class CommandStep(StepSettings):
@@ -41,16 +40,11 @@ class CommandStep(StepSettings):
 class ShellStep(StepSettings):
     """Runs a bash script."""
 
-    shell: Annotated[str, AfterValidator(_script)] = Field(min_length=1, max_length=100_000, description="The script.")
+    shell: _Script = Field(min_length=1, max_length=100_000, description="The script.")
     strict: bool = Field(True, description="Whether the first failing command, in a pipeline too, fails the step.")
 
 
-def _statement(text: str) -> str:
-    parse_statement(text)
-    return text
-
-
-Statement = Annotated[str, AfterValidator(_statement)]
+Statement = Annotated[str, checked_by(parse_statement)]
 
 
 class RunStep(StepSettings):
