@@ -129,8 +129,7 @@ _ABOUT = {
 
 
 def about(event: Event) -> About:
-    """An event with no line above promises nothing yet, so giving it one later breaks nothing."""
-    return _ABOUT.get(event) or About(event.name.replace("_", " ").capitalize() + ".", "", "")
+    return _ABOUT[event]
 
 
 def event_schema(event: Event) -> Schema:

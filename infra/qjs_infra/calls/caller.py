@@ -1,6 +1,7 @@
 """Carrying out a step's calls."""
 
 import importlib
+import pkgutil
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +13,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 from qjs_contracts.grants import Grant
 from qjs_contracts.refusal import Forbidden, Refused
 from qjs_contracts.steps.kinds import STEP_KINDS
+from qjs_infra import calls
 from qjs_infra.database import Record, describe, fetch_one, is_contention, is_outage
 from qjs_infra.logs import log
 from qjs_infra.state import State, read_state
 from qjs_infra.vault import Vault
 
-_MODULES = ("arrivals", "documents", "loads", "oauth", "queries", "site", "transfers", "upkeep")
+_MODULES = {module.name for module in pkgutil.iter_modules(calls.__path__)}
 FORKED = tuple(STEP_KINDS.keys() - {"command", "shell", "run", "qfilestep"})
 """The kinds of step that have a `Site`."""
 

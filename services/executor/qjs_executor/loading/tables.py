@@ -85,7 +85,6 @@ class Table:
         self.exists = bool(found)
         self._parts: Sequence[str] = found or (self._near[0][0] if schema and self._near else schema, table.lower())
         self.sql = ".".join(database.quoted(part) for part in self._parts if part)
-        self.bare_name = self._parts[1].lower()
         described = self.rows(_COLUMNS[database.dialect], found) if found else []
         self.columns = [_column(database.dialect, *row) for row in described]
 
