@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
+from functools import partial
 from ipaddress import ip_address
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import SplitResult, quote, unquote, urlsplit
@@ -11,7 +12,7 @@ from pydantic import Field, model_validator
 from qjs_contracts.durations import parse_duration
 from qjs_contracts.fields import Strict, checked_by, problem_at
 from qjs_contracts.file_names import MailText
-from qjs_contracts.placeholders import fill, placeholders
+from qjs_contracts.placeholders import fill, placeholders, throughout
 from qjs_contracts.recipients import Sender
 from qjs_contracts.refusal import Refused
 
@@ -119,12 +120,7 @@ class Connection(Strict):
 
     def resolved(self, secrets: Mapping[str, str]) -> dict[str, Any]:
         """Its stored keys with the secrets filled in, and `scheme`, `host`, `port`, `path`, `user` and `password`."""
-
-        def filled(part: Any) -> Any:
-            if isinstance(part, dict):
-                return {key: filled(value) for key, value in part.items()}
-            return with_secrets(part, secrets) if isinstance(part, str) else part
-
+        filled = partial(throughout, change=partial(with_secrets, secrets=secrets))
         address, (user, password) = self.address(secrets), self.credentials(secrets)
         parts = {"scheme": self.scheme, "host": address.hostname, "port": address.port, "path": unquote(address.path)}
         oauth = {"oauth": filled(self.oauth.settings(self.scheme))} if self.oauth else {}

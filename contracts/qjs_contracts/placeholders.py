@@ -39,3 +39,12 @@ def fill_script(script: str, variable_of: Callable[[str, str], str]) -> str:
 def fill(text: str, value_of: Callable[[str, str], str]) -> str:
     """Replace each placeholder once; what a value contains is never looked at again."""
     return _PLACEHOLDER.sub(lambda found: value_of(found[1], found[2]), text)
+
+
+def throughout(part: Any, change: Callable[[str], str]) -> Any:
+    """A part of a stored definition, with each of its texts changed."""
+    if isinstance(part, dict):
+        return {key: throughout(item, change) for key, item in part.items()}
+    if isinstance(part, list):
+        return [throughout(item, change) for item in part]
+    return change(part) if isinstance(part, str) else part

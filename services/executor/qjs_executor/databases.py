@@ -8,6 +8,7 @@ from typing import Any, Literal
 from urllib.parse import parse_qsl, quote, urlsplit
 
 from qjs_contracts.refusal import Refused
+from qjs_contracts.usual_ports import USUAL_PORTS
 from qjs_executor.site import Site
 
 Dialect = Literal["postgresql", "mariadb", "sqlite"]
@@ -32,6 +33,11 @@ class Database:
             parts = [found.message_primary, found.message_detail, found.message_hint]
             return " ".join(". ".join(part.rstrip(".") for part in parts if part).split())
         return " ".join(str(error.args[-1] if error.args else error).split()) or "the connection was lost"
+
+
+def is_about_a_row(sqlstate: str | None) -> bool:
+    """Whether PostgreSQL objects to a value, by a constraint or in a trigger, and not to the connection or a right."""
+    return (sqlstate or "")[:2] in ("22", "23", "P0")
 
 
 def _postgresql(given: dict[str, Any], zone: str, read_only: bool) -> Database:
@@ -60,7 +66,7 @@ def _mariadb(given: dict[str, Any], read_only: bool) -> Database:
     try:
         connection = pymysql.connect(
             host=given["host"],
-            port=given["port"] or 3306,
+            port=given["port"] or USUAL_PORTS["mariadb"],
             user=given["user"],
             password=given["password"].encode(),
             database=given["path"].lstrip("/") or None,

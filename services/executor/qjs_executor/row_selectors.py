@@ -19,12 +19,10 @@ def compile_selector(records: "AccountRecords", table: str, now: datetime) -> tu
     def column(of: str | None, name: str) -> sa.ColumnElement[Any]:
         if of not in (None, table):
             raise Refused(f"the selector of {table} can only use that table")
-        quoted = records.column(table, name)[0]
+        db, quoted = records.database.connection, records.column(table, name)[0]
         # A result describes a domain by its base type.
-        about = records.database.connection.execute(f"SELECT {quoted} FROM {records.table(table)} LIMIT 0").description[
-            0
-        ]
-        kind = records.database.connection.execute("SELECT format_type(%s::oid, NULL)", [about.type_code]).fetchone()[0]
+        about = db.execute(f"SELECT {quoted} FROM {records.table(table)} LIMIT 0").description[0]
+        kind = db.execute("SELECT format_type(%s::oid, NULL)", [about.type_code]).fetchone()[0]
         known = sa.CHAR(about.display_size) if kind == "character" else ischema_names.get(kind, sa.Enum)()
         return sa.literal_column(f"t.{quoted}", known)
 

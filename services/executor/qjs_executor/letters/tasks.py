@@ -8,6 +8,7 @@ from typing import Any
 import psycopg
 
 from qjs_executor.account_records import AccountRecords
+from qjs_executor.databases import is_about_a_row
 from qjs_executor.letters.fields import Row
 from qjs_executor.site import Site
 
@@ -88,7 +89,7 @@ class Tasks:
             with self._db.transaction():
                 return self._complete(entries), {}
         except psycopg.Error as error:
-            if not _is_about_a_row(error):
+            if not is_about_a_row(error.sqlstate):
                 raise
             if len(entries) == 1:
                 return set(), {entries[0]["task"]: error.diag.message_primary or str(error)}
@@ -106,12 +107,7 @@ class Tasks:
                         self._records.add_tasks([(account, code, today)])
                         self._note([(account, f"No documents for {entry['taskcode']}: {entry['error_det']}")])
             except psycopg.Error as error:
-                if not _is_about_a_row(error):
+                if not is_about_a_row(error.sqlstate):
                     raise
                 self._site.say(f"{account}: it could not be given the task {code}: {error.diag.message_primary}")
                 entry["taskerror"] = None
-
-
-def _is_about_a_row(error: psycopg.Error) -> bool:
-    """A value, a constraint or a trigger, and not the connection or a right."""
-    return (error.sqlstate or "")[:2] in ("22", "23", "P0")

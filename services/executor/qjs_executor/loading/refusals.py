@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from qjs_executor.databases import Database
+from qjs_executor.databases import Database, is_about_a_row
 
 # Truncated, malformed, in a wrong character set, refused by a trigger, and refused by a CHECK.
 _MARIADB_BAD_VALUE = (1265, 1292, 1366, 1644, 4025)
@@ -11,7 +11,7 @@ _MARIADB_BAD_VALUE = (1265, 1292, 1366, 1644, 4025)
 def refusal_of_the_rows(error: Exception) -> str | None:
     """The database's words, if the file is at fault. Never the values of the table's own rows, which a sender would see."""
     if diagnosis := getattr(error, "diag", None):
-        if (diagnosis.sqlstate or "")[:2] not in ("22", "23", "P0"):
+        if not is_about_a_row(diagnosis.sqlstate):
             return None
         detail = diagnosis.message_detail or ""
         return f"{diagnosis.message_primary}. {detail if detail.startswith('Key (') else ''}".strip(". ")

@@ -9,21 +9,13 @@ from urllib.parse import quote
 import httpx
 
 from qjs_contracts.durations import parse_duration
-from qjs_contracts.placeholders import fill
+from qjs_contracts.placeholders import fill, throughout
 from qjs_contracts.refusal import Refused
 from qjs_executor.folders import matches
 from qjs_executor.site import Site
 from qjs_infra.trust import trusting
 
 _SHOWN_BYTES = 2000
-
-
-def _filled(value: Any, site: Site) -> Any:
-    if isinstance(value, dict):
-        return {key: _filled(item, site) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_filled(item, site) for item in value]
-    return site.fill(value) if isinstance(value, str) else value
 
 
 def _own_file(pattern: str, site: Site) -> Path:
@@ -65,17 +57,15 @@ def run(request: dict[str, Any], site: Site) -> None:
         sent: dict[str, Any] = {}
         if "file" in request:
             path = _own_file(site.file_name(request["file"]), site)
-            kind, file = (
-                mimetypes.guess_type(path.name)[0] or "application/octet-stream",
-                stack.enter_context(path.open("rb")),
-            )
+            kind = mimetypes.guess_type(path.name)[0] or "application/octet-stream"
+            file = stack.enter_context(path.open("rb"))
             if "form_field" in request:
                 sent["files"] = {request["form_field"]: (path.name, file, kind)}
             else:
                 sent["content"] = file
                 headers.setdefault("content-type", kind)
         elif "json" in request:
-            sent["json"] = _filled(request["json"], site)
+            sent["json"] = throughout(request["json"], site.fill)
         elif "body" in request:
             sent["content"] = site.fill(request["body"])
         method = request.get("method", "POST" if sent else "GET")

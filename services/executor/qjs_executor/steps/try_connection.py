@@ -9,13 +9,10 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from qjs_contracts.refusal import Refused
+from qjs_contracts.usual_ports import IMPLICIT_FTPS_PORT, USUAL_PORTS
 from qjs_executor.site import Site
 
 _PATIENCE_SECONDS = 25
-_PORTS = {
-    "postgresql": 5432, "mariadb": 3306, "sftp": 22, "ftp": 21, "ftps": 21, "imap": 143, "imaps": 993, "pop3": 110,
-    "pop3s": 995, "http": 80, "https": 443,
-}  # fmt: skip
 _REACHED = ["name lookup", "connection"]
 
 # The libraries connect, agree on TLS and sign in within one call, so only their words tell these apart.
@@ -89,7 +86,7 @@ def _stages_of(given: dict[str, Any]) -> list[str]:
 def _unreached(given: dict[str, Any]) -> tuple[str, str] | None:
     """Asked only after a failure, since servers count a caller that hangs up at once against it."""
     host, implicit = given["host"], given["url"].lower().startswith("ftps+implicit:")
-    port = given["port"] or (990 if implicit else _PORTS[given["scheme"]])
+    port = given["port"] or (IMPLICIT_FTPS_PORT if implicit else USUAL_PORTS[given["scheme"]])
     try:
         socket.create_connection((host, port), timeout=5).close()
     except (socket.gaierror, UnicodeError) as error:
@@ -124,8 +121,8 @@ def _try(name: str, site: Site, passed: list[str]) -> tuple[str | None, str]:
         scheme = (given := site.connection(name))["scheme"]
         if scheme.startswith("smtp"):
             raise Refused(f"the notifier sends the mail, and not a machine. Try it with: qjs connection test {name}")
-        if scheme not in (*_PORTS, "sqlite"):
-            raise Refused(f"no step can use {scheme}://. They know {', '.join(_PORTS)} and sqlite")
+        if scheme not in (*USUAL_PORTS, "sqlite"):
+            raise Refused(f"no step can use {scheme}://. They know {', '.join(USUAL_PORTS)} and sqlite")
         if not (given["host"] or scheme in ("postgresql", "mariadb", "sqlite")):
             raise Refused("its URL names no server")
         passed.append(stage)

@@ -10,11 +10,11 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
+from qjs_contracts.usual_ports import IMPLICIT_FTPS_PORT, USUAL_PORTS
 from qjs_executor.transfers.local_files import Entry, is_wanted, safe_name
 from qjs_executor.transfers.route import SILENCE_SECONDS, FileTrouble
 from qjs_executor.transfers.servers import tls_context
 
-_IMPLICIT_PORT = 990
 _BLOCK = 1 << 18
 _UNKNOWN_COMMAND = ("500", "501", "502", "504")
 
@@ -58,10 +58,10 @@ def _about(path: str) -> Iterator[None]:
 class Ftp:
     def __init__(self, given: dict[str, Any]) -> None:
         self._ftp = ftp = _Client(context=tls_context(given), timeout=SILENCE_SECONDS, encoding="latin-1")
-        ftp.implicit = given["url"].lower().startswith("ftps+implicit:") or given["port"] == _IMPLICIT_PORT
+        ftp.implicit = given["url"].lower().startswith("ftps+implicit:") or given["port"] == IMPLICIT_FTPS_PORT
         self._has_mlsd = True
         try:
-            ftp.connect(given["host"], given["port"] or (_IMPLICIT_PORT if ftp.implicit else 21))
+            ftp.connect(given["host"], given["port"] or (IMPLICIT_FTPS_PORT if ftp.implicit else USUAL_PORTS["ftp"]))
             if not ftp.implicit and (given["scheme"] == "ftps" or given.get("tls") != "off"):
                 self._secure(insist=given["scheme"] == "ftps")
             ftp.login(_to_wire(given["user"]), _to_wire(given["password"]), secure=False)

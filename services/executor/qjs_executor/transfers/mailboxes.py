@@ -11,6 +11,7 @@ from typing import Any
 import imap_tools
 
 from qjs_contracts.refusal import Refused
+from qjs_contracts.usual_ports import USUAL_PORTS
 from qjs_executor.transfers.route import SILENCE_SECONDS
 from qjs_executor.transfers.servers import speaking_of, tls_context
 
@@ -21,7 +22,7 @@ poplib._MAXLINE = 1 << 24  # type: ignore[attr-defined]
 class Imap:
     def __init__(self, given: dict[str, Any], token: str | None) -> None:
         opener = imap_tools.MailBox if given["scheme"] == "imaps" else imap_tools.MailBoxStartTls
-        port = given["port"] or (993 if given["scheme"] == "imaps" else 143)
+        port = given["port"] or USUAL_PORTS[given["scheme"]]
         self._box = box = opener(given["host"], port, timeout=SILENCE_SECONDS, ssl_context=tls_context(given))
         user, password, folder = given["user"], given["password"], given["path"].strip("/") or "INBOX"
         if token:
@@ -78,11 +79,11 @@ class Imap:
 class Pop:
     def __init__(self, given: dict[str, Any], token: str | None) -> None:
         self._box: poplib.POP3
-        context = tls_context(given)
+        port, context = given["port"] or USUAL_PORTS[given["scheme"]], tls_context(given)
         if given["scheme"] == "pop3s":
-            self._box = poplib.POP3_SSL(given["host"], given["port"] or 995, timeout=SILENCE_SECONDS, context=context)
+            self._box = poplib.POP3_SSL(given["host"], port, timeout=SILENCE_SECONDS, context=context)
         else:
-            self._box = poplib.POP3(given["host"], given["port"] or 110, timeout=SILENCE_SECONDS)
+            self._box = poplib.POP3(given["host"], port, timeout=SILENCE_SECONDS)
             self._box.stls(context)
         if token:
             # In two lines, as Microsoft 365 wants it. The library has no call for AUTH.

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from qjs_contracts.refusal import Refused
 from qjs_executor.transfers.local_files import Entry
+from qjs_infra.trust import trusting
 
 
 class FileServer(Protocol):
@@ -26,13 +27,10 @@ class FileServer(Protocol):
 
 
 def tls_context(given: dict[str, Any]) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    if "ca_file" in given:
-        try:
-            context.load_verify_locations(given["ca_file"])
-        except OSError as error:
-            raise Refused(f"its ca_file, {given['ca_file']}, cannot be read: {error.strerror}") from None
-    return context
+    try:
+        return trusting(given.get("ca_file"))
+    except OSError as error:
+        raise Refused(f"its ca_file, {given['ca_file']}, cannot be read: {error.strerror}") from None
 
 
 def address_of(given: dict[str, Any], folder: str = "") -> str:

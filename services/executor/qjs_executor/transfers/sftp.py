@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import asyncssh
 
+from qjs_contracts.usual_ports import USUAL_PORTS
 from qjs_executor.transfers.local_files import Entry, is_wanted, safe_name
 from qjs_executor.transfers.route import SILENCE_SECONDS, FileTrouble
 
@@ -58,7 +59,7 @@ async def _connect(given: dict[str, Any]) -> tuple[asyncssh.SSHClientConnection,
         # Nothing of the executor user's own ~/.ssh is used.
         connection = await asyncssh.connect(
             given["host"],
-            given["port"] or 22,
+            given["port"] or USUAL_PORTS["sftp"],
             username=given["user"],
             password=given["password"] or None,
             client_keys=own,
