@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import ssl
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +13,8 @@ import trustme
 from structlog.testing import capture_logs
 
 from qjs_console.checks.servers import broker_at
+from qjs_contracts.accounts import Accounts
+from qjs_contracts.configuration import Configuration
 from qjs_contracts.refusal import Refused
 from qjs_infra.broker import Broker
 from qjs_infra.embedded.packages import install_servers
@@ -19,6 +22,7 @@ from qjs_infra.embedded.postgres import postgres
 from qjs_infra.embedded.programs import accepts, free_port
 from qjs_infra.embedded.rabbitmq import rabbitmq
 from qjs_infra.trust import check_broker_url, check_database_url
+from qjs_qfilestep.firm import Firms
 from tests.support.firm import qjs, running_firm
 from tests.support.servers import sql, until
 
@@ -84,6 +88,18 @@ def test_every_service_works_over_tls_to_both_servers(secured, tmp_path):
                FROM pg_stat_activity JOIN pg_stat_ssl USING (pid) WHERE application_name LIKE 'qjs %' GROUP BY 1""",
         )
         assert dict(sessions) == dict.fromkeys(("console", "dispatcher", "executor", "notifier", "qfilestep"), True)
+
+
+async def test_rules_trust_the_authority_that_the_firms_connection_names(secured):
+    url, _, ca_file = secured.urls()["QJS_DATABASE_URL"].partition("&sslrootcert=")
+    accounts = Accounts(connection="books", table="debt", key="ourfile")
+
+    def firm(authority):
+        return Firms().of(accounts, Configuration(connections={"books": {"url": url, "ca_file": authority}}), {})
+
+    await (await firm(ca_file).connect()).close()
+    with pytest.raises(ssl.SSLCertVerificationError):
+        await firm(str(secured.folder / "another.pem")).connect()
 
 
 WRONG = pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
 
 import asyncpg
 from sqlalchemy import NullPool
@@ -72,8 +73,12 @@ class Firms:
         connection = configuration.connections[accounts.connection]
         user, password = connection.credentials(secrets)
         settings = _SESSION | {"application_name": session_name("qfilestep")}
+        address = connection.address(secrets)._replace(scheme="postgresql")
+        if connection.ca_file:
+            query = filter(None, [address.query, urlencode({"sslrootcert": connection.ca_file})])
+            address = address._replace(query="&".join(query))
         options = {
-            "dsn": connection.address(secrets)._replace(scheme="postgresql").geturl(),
+            "dsn": address.geturl(),
             "user": user or None,
             "password": password or None,
             "timeout": 10,
@@ -82,7 +87,9 @@ class Firms:
             "server_settings": settings
             | ({"search_path": f"{quoted(accounts.schema_)}, public"} if accounts.schema_ else {}),
         }
-        return self._firms.setdefault(repr(options), Firm(options))
+        if (way := repr(options)) not in self._firms:
+            self._firms[way] = Firm(options)
+        return self._firms[way]
 
     async def close(self) -> None:
         for firm in self._firms.values():
