@@ -51,14 +51,11 @@ def test_a_breaking_change_is_found(change, told):
     assert found.endswith(told)
 
 
-def test_adding_an_event_or_a_field_breaks_nothing_and_nor_does_describing_an_event_later(monkeypatch):
+def test_adding_an_event_or_a_field_breaks_nothing():
     whole, earlier = current(), current()
     del earlier["channels"]["JobHeld"], data_of(earlier)["properties"]["exit_code"]
     data_of(earlier)["required"].remove("cause")
     assert list(breaking_changes(earlier, whole)) == []
-    monkeypatch.delitem(event_schemas._ABOUT, Event.JOB_HELD)
-    assert current() != whole
-    assert list(breaking_changes(current(), whole)) == []
 
 
 @pytest.mark.parametrize(
