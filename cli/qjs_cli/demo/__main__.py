@@ -51,7 +51,8 @@ def add_demo(size: int) -> None:
     texts = {file.name: file.read_text() for file in _HERE.iterdir() if file.name.endswith(".yaml")}
     for name, value in values.items():
         texts = {file: text.replace(f'"{name}"', json.dumps(value)) for file, text in texts.items()}
-    post("definitions", body={"files": [{"name": name, "text": text} for name, text in sorted(texts.items())]})
+    given = [{"name": name, "text": text} for name, text in sorted(texts.items())]
+    post("definitions", body={"files": given, "overwrite": True})
     post("triggers", "install")
 
 

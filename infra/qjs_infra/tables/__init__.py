@@ -7,6 +7,7 @@ revisions that they point to are never removed.
 from qjs_infra.tables import (
     access,
     accounts,
+    edits,
     figures,
     files,
     health,
@@ -21,6 +22,7 @@ from qjs_infra.tables.columns import metadata
 __all__ = [
     "access",
     "accounts",
+    "edits",
     "figures",
     "files",
     "health",

@@ -121,6 +121,14 @@ def upgrade() -> None:
         "document_batch_unfinished", "document_batch", ["code"], postgresql_where=sa.text("timeend IS NULL")
     )
     op.create_table(
+        "edit",
+        sa.Column("entry", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("made_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("entry", "key"),
+    )
+    op.create_table(
         "errand",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),

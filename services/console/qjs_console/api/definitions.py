@@ -18,6 +18,7 @@ from qjs_console.views import Applied, Done, RevisionView, SecretView
 from qjs_contracts.configuration import Definitions
 from qjs_contracts.documents import Document, read_documents
 from qjs_contracts.fields import Name
+from qjs_contracts.masking import unmasked
 from qjs_contracts.refusal import Refused
 from qjs_infra.database import fetch_value
 
@@ -32,6 +33,7 @@ class File(BaseModel):
 class Files(BaseModel):
     files: list[File]
     dry_run: bool = False
+    overwrite: bool = Field(False, description="Otherwise, undoing a change made in the console is refused with 409.")
 
 
 class Edit(BaseModel):
@@ -45,7 +47,7 @@ async def apply_definitions(caller: Admin, request: Request, vault: Secrets, giv
     """Create or update what the files define, all or none, and leave the rest alone."""
     documents = await asyncio.to_thread(read_documents, [(file.name, file.text) for file in given.files])
     async with editing(request.app.state.engine) as db:
-        return await apply(db, vault, caller.name, documents, dry_run=given.dry_run)
+        return await apply(db, vault, caller.name, documents, dry_run=given.dry_run, overwrite=given.overwrite)
 
 
 @router.get("/definitions", response_class=PlainTextResponse)
@@ -114,7 +116,7 @@ async def set_secret(
     caller: Admin, db: Db, vault: Secrets, name: Name, value: Annotated[str, Body(embed=True, max_length=65536)]
 ) -> Done:
     await secret_store.set_secret(db, vault, caller.name, name, value)
-    return Done(messages=[f'The secret "{name}" is set.'])
+    return Done(messages=[f'The secret "{name}" is set.', *filter(None, [unmasked(name, value)])])
 
 
 @router.delete("/secrets/{name}")

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
+from qjs_console.definitions.console_edits import check_edits, note_edits
 from qjs_console.definitions.listing import list_anew
 from qjs_console.definitions.plan import Plan
 from qjs_console.definitions.present import read_present, stored_callers
@@ -84,12 +85,16 @@ def _summary(plan: Plan, warnings: list[str]) -> Applied:
     return Applied(changes=changes, unchanged=plan.unchanged, warnings=warnings_of(plan) + warnings)
 
 
-async def apply(db: AsyncConnection, vault: Vault, author: str, documents: list[Document], *, dry_run: bool) -> Applied:
+async def apply(
+    db: AsyncConnection, vault: Vault, author: str, documents: list[Document], *, dry_run: bool, overwrite: bool = False
+) -> Applied:
     """`db` comes from `editing`."""
     documents = documents + await stored_callers(db, documents)
     plan = await asyncio.to_thread(Plan, documents, await read_present(db, vault, documents))
     await check_renames(db, plan)
-    warnings = await check_against_tables(db.engine, vault, plan)
+    warnings = await check_edits(db, plan, overwrite=overwrite) + await check_against_tables(db.engine, vault, plan)
+    if not dry_run:
+        await note_edits(db, plan, author)
     if not dry_run and (plan.jobs or plan.configured):
         await execute(db, "SELECT qjs_take_turn()")
         if plan.configured:

@@ -1,0 +1,88 @@
+"""Keeping an older file from undoing, unnoticed, what somebody has changed in the console."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from textwrap import shorten
+from typing import Any
+
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from qjs_console.definitions.plan import Plan
+from qjs_contracts.configuration import NAMED_SECTIONS
+from qjs_contracts.documents import FORM, Document
+from qjs_contracts.refusal import MOST_PROBLEMS, Conflict
+from qjs_contracts.wall_clock import spoken
+from qjs_contracts.yaml_tree import Path
+from qjs_infra.database import as_json, execute, fetch
+
+_WAY_OUT = "Nothing was applied. Bring the file up to date (`qjs export` prints what is in force), or add --overwrite."
+_NOTE = """
+INSERT INTO edit (entry, key, author, made_at)
+SELECT pair ->> 0, pair ->> 1, :author, qjs_now() FROM jsonb_array_elements(:pairs) pair
+ON CONFLICT (entry, key) DO UPDATE SET author = :author, made_at = excluded.made_at
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class _Given:
+    """A definition as it stands, and as a file or a form would have it."""
+
+    entry: str
+    document: Document
+    path: Path
+    before: dict[str, Any] | None
+    after: dict[str, Any]
+
+    @property
+    def changed_keys(self) -> list[str]:
+        before = self.before
+        return [] if before is None else [key for key in before | self.after if before.get(key) != self.after.get(key)]
+
+
+def _given(plan: Plan) -> Iterator[_Given]:
+    old, new = plan.present.configuration, plan.configuration
+    for document in (document for document in plan.documents if document.file):
+        given = document.definitions
+        for name in given.jobs:
+            if known := (change := plan.changes.named[name.casefold()]).known:
+                yield _Given(f"jobs:{known.id}", document, ["jobs", name], known.definition, change.definition)
+        for name, rule in given.rules.items():
+            before = plan.present.rules.get(key := name.casefold())
+            yield _Given(f"rules:{key}", document, ["rules", name], before[1] if before else None, rule.stored())
+        for key in sorted(given.settings.model_fields_set):  # a file leaves alone those that it does not give
+            was, now = ({key: one.stored()["settings"].get(key)} for one in (old, new))
+            yield _Given(f"settings:{key}", document, ["settings"], was, now)
+        if given.accounts:
+            stored = old.accounts.stored() if old.accounts else None
+            yield _Given("accounts", document, ["accounts"], stored, given.accounts.stored())
+        for section in NAMED_SECTIONS:
+            for name in getattr(given, section):
+                # From the merged configuration, in which passwords have become secrets.
+                first, last = (getattr(one, section).get(name) for one in (old, new))
+                yield _Given(f"{section}:{name}", document, [section, name], first and first.stored(), last.stored())
+
+
+async def check_edits(db: AsyncConnection, plan: Plan, *, overwrite: bool) -> list[str]:
+    """Refuses files that change a key which was last set in the console. With `overwrite`, lists those keys."""
+    files = {one.entry: one for one in _given(plan) if one.document.file != FORM and one.changed_keys}
+    found = []
+    for edit in await fetch(db, "SELECT * FROM edit WHERE entry = ANY (:given) ORDER BY 1, 2", given=list(files)):
+        if edit.key in (one := files[edit.entry]).changed_keys and len(found) < MOST_PROBLEMS - 1:
+            value = (one.before or {}).get(edit.key)
+            shown = "its default" if value is None else shorten(json.dumps(value, ensure_ascii=False), 120)
+            when = spoken(edit.made_at, plan.present.configuration.zone)
+            said = f"this undoes a change by {edit.author}, who set {edit.key} to {shown} on {when}."
+            found.append(one.document.at(one.path, said))
+    if found and not overwrite:
+        raise Conflict(*found, _WAY_OUT)
+    return found
+
+
+async def note_edits(db: AsyncConnection, plan: Plan, author: str) -> None:
+    """A form's changes are remembered until a file gives the same definition."""
+    given = list(_given(plan))
+    caught_up = [one.entry for one in given if one.document.file != FORM or one.before is None]
+    await execute(db, "DELETE FROM edit WHERE entry = ANY (:entries)", entries=caught_up)
+    if pairs := [[one.entry, key] for one in given if one.document.file == FORM for key in one.changed_keys]:
+        await execute(db, _NOTE, pairs=as_json(pairs), author=author)

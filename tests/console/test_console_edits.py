@@ -1,0 +1,63 @@
+import pytest
+
+FILE = {
+    "jobs": {"night": {"schedule": {"daily": "02:00"}, "description": "The night"}, "other": {}},
+    "folders": {"incoming": "/srv/incoming"},
+    "rules": {"idle": {"trigger": "SYSTEM.IDLE", "actions": [{"note": "Idle"}]}},
+    "settings": {"max_output_mb": 20},
+}
+
+
+async def edit(office, path, /, **keys):
+    entry = await office.get(f"definitions/{path}")
+    await office.ask(
+        "PUT", f"definitions/{path}", {"definition": entry["definition"] | keys, "version": entry["version"]}
+    )
+
+
+async def refusal(office, **sections):
+    with pytest.raises(AssertionError) as refused:
+        await office.apply(**FILE | sections)
+    return str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("path", "key", "value"),
+    [
+        ("job/night", "active", False),
+        ("rule/idle", "active", False),
+        ("folder/incoming", "path", "/srv/elsewhere"),
+        ("settings/settings", "max_output_mb", 30),
+    ],
+)
+async def test_an_older_file_does_not_undo_a_change_made_in_the_console(office, path, key, value):
+    await office.apply(**FILE)
+    await edit(office, path, **{key: value})
+    said = await refusal(office, jobs=FILE["jobs"] | {"new": {}})
+    assert f"undoes a change by admin, who set {key} to" in said
+    assert "--overwrite" in said
+    assert (await office.get(f"definitions/{path}"))["definition"][key] == value
+    assert [job["name"] for job in await office.get("jobs")] == ["night", "other"]
+
+
+async def test_a_file_that_has_caught_up_is_applied_and_has_the_say_again(office):
+    await office.apply(**FILE)
+    await edit(office, "job/night", description="Edited")
+    await edit(office, "settings/settings", keep_history="30d")
+    await office.apply({"other": {"description": "Another job"}}, settings={"max_output_mb": 5})
+    assert "description" in await refusal(office)
+    await office.apply({"night": {"schedule": {"daily": "03:00"}, "description": "Edited"}})
+    assert "night" in [change["name"] for change in (await office.apply(**FILE))["changes"]]
+
+
+async def test_overwriting_says_what_it_undid_and_a_dry_run_forgets_nothing(office):
+    await office.apply(**FILE)
+    await edit(office, "folder/incoming", path="/srv/elsewhere")
+    text = "folders: {incoming: /srv/incoming}"
+    assert (await office.try_apply(text, overwrite=True, dry_run=True)).is_success
+    assert (await office.try_apply(text)).status_code == 409
+    (warning,) = (await office.try_apply(text, overwrite=True)).json()["warnings"]
+    assert warning.startswith(
+        'jobs.yaml:1: folder "incoming": this undoes a change by admin, who set path to "/srv/else'
+    )
+    assert (await office.try_apply("folders: {incoming: /srv/third}")).is_success
