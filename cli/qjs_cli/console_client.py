@@ -51,6 +51,13 @@ def console_url() -> str:
     return str(_client().base_url).removesuffix("/api/v1/")
 
 
+def _address(path: tuple[str | int, ...]) -> str:
+    for part in path:
+        if not str(part).strip(".") or "/" in str(part):
+            raise Refused(f'nothing is called "{part}".')
+    return "/".join(quote(str(part), safe="", errors="replace") for part in path)
+
+
 def send(
     method: str,
     *path: str | int,
@@ -60,11 +67,7 @@ def send(
     patience: float | None = None,
     **query: Any,
 ) -> httpx.Response:
-    for part in path:
-        if not str(part).strip(".") or "/" in str(part):
-            raise Refused(f'nothing is called "{part}".')
-    address = "/".join(quote(str(part), safe="", errors="replace") for part in path)
-    client = _client()
+    address, client = _address(path), _client()
     try:
         response = client.request(
             method,
@@ -94,9 +97,9 @@ def _failure(response: httpx.Response) -> Exception:
     return Refused(detail) if response.is_client_error else Unavailable(detail)
 
 
-def stream(address: str) -> Iterator[bytes]:
+def stream(*path: str | int) -> Iterator[bytes]:
     try:
-        with _client().stream("GET", address) as response:
+        with _client().stream("GET", _address(path)) as response:
             if not response.is_success:
                 response.read()
                 raise _failure(response)
@@ -109,11 +112,9 @@ def download(path: Path, *address: str | int) -> None:
     """The file appears whole or not at all."""
     draft = path.with_name(f".{path.name}.part")
     try:
-        with _client().stream("GET", "/".join(map(str, address))) as response, draft.open("wb") as file:
-            file.writelines(response.raise_for_status().iter_bytes())
+        with draft.open("wb") as file:
+            file.writelines(stream(*address))
         draft.replace(path)
-    except httpx.HTTPError as error:
-        raise Unavailable(f"{path.name} could not be fetched: {error}") from None
     finally:
         draft.unlink(missing_ok=True)
 

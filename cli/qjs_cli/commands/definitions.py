@@ -8,26 +8,10 @@ from typing import Annotated
 import typer
 
 from qjs_cli.console_client import get, post, send
+from qjs_cli.files import read_file
 from qjs_cli.printing import Json, Yes, confirm, local_time, plain, print_done, print_json, tell
-from qjs_contracts.refusal import Refused
 
 commands = typer.Typer()
-_MOST_BYTES = 64 * 1024 * 1024
-
-
-def read_file(path: Path, encoding: str | None = None) -> dict[str, str]:
-    name = "stdin" if str(path) == "-" else str(path).encode(errors="replace").decode()
-    try:
-        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
-            data = file.read(_MOST_BYTES + 1)
-        if len(data) > _MOST_BYTES:
-            raise Refused(f"{name}: it is larger than 64 MB. Apply it in parts.")
-        return {"name": name, "text": data.decode(encoding or json.detect_encoding(data))}
-    except OSError as error:
-        raise Refused(f"{name}: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise Refused(f"{name}:{line}: this is not {encoding or 'UTF-8'}. Save the file as UTF-8.") from None
 
 
 @commands.command()

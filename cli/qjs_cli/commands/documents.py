@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from qjs_cli.console_client import download, get, post
+from qjs_cli.console_client import get, post
+from qjs_cli.files import save_files
 from qjs_cli.printing import Columns, Json, Limit, plain, print_json, print_listing, time_of
 from qjs_contracts.refusal import Refused
 
@@ -70,13 +71,8 @@ def save(document: Document, to: Annotated[Path, typer.Option(metavar="DIR", hel
     found = get("documents", document)
     if not found["files"]:
         raise Refused(f"document {document} was not made: {found['error_det']}")
-    try:
-        to.mkdir(parents=True, exist_ok=True)
-        for file in found["files"]:
-            download(path := to / Path(file["name"]).name, "documents", document, "files", file["id"])
-            print(plain(str(path)))
-    except OSError as error:
-        raise Refused(f"{to}: {error.strerror}.") from None
+    save_files(found["files"], to, "documents", document, "files")
+    print("\n".join(plain(file["path"]) for file in found["files"]))
 
 
 def _review(document: int, passed: bool, reason: str, as_json: bool) -> None:

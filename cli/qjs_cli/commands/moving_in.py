@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qjs_cli.commands.definitions import read_file
+from qjs_cli.files import read_file
 from qjs_cli.printing import tell
 from qjs_contracts.refusal import Refused
 

@@ -8,7 +8,8 @@ from typing import Annotated, Any, BinaryIO, TypeVar
 
 import typer
 
-from qjs_cli.console_client import Unavailable, download, get, post, send
+from qjs_cli.console_client import Unavailable, get, post, send
+from qjs_cli.files import save_files
 from qjs_cli.printing import (
     Columns,
     Json,
@@ -236,14 +237,8 @@ def files(
     """List, or save, the files that a run produced."""
     number = _run_number(run)
     found = get("runs", number, "files")
-    try:
-        for file in found if to else []:
-            assert to
-            to.mkdir(parents=True, exist_ok=True)
-            file["path"] = str(path := to / Path(file["name"]).name)
-            download(path, "runs", number, "files", file["id"])
-    except OSError as error:
-        raise Refused(f"{to}: {error.strerror}.") from None
+    if to:
+        save_files(found, to, "runs", number, "files")
     print_listing(found, as_json, {"FILE": "path" if to else "name", "BYTES": "size"}, f"Run {number} has no files.")
 
 

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from qjs_cli.commands.definitions import read_file
+from qjs_cli.files import read_file
 from qjs_cli.moving_in.drafts import Move
 from qjs_contracts.refusal import Refused, no_such
 
