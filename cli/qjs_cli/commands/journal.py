@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from qjs_cli.commands.runs import polls
 from qjs_cli.console_client import get, post
+from qjs_cli.polling import polls
 from qjs_cli.printing import (
     Columns,
     Json,

@@ -5,17 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
-from qjs_cli.commands.runs import polls
 from qjs_cli.console_client import download, get, post, send
+from qjs_cli.polling import WORK_IS_OVER, polls
 from qjs_cli.printing import Columns, Json, Limit, plain, print_json, print_listing, tell, time_of
 from qjs_contracts.refusal import Refused
-from qjs_contracts.statuses import FINAL, Status
+from qjs_contracts.statuses import Status
 
 commands = typer.Typer()
 Again = Annotated[bool, typer.Option("--again", help="Load it although it has been loaded before.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check and count, and change nothing.")]
 _MOST_UPLOADED = 128 << 20
-_DECIDED = (*FINAL, Status.RAN)
 
 
 @commands.command()
@@ -27,7 +26,7 @@ def load(
 ) -> None:
     """Run a job that loads files, wait, and show its output."""
     asked = post("jobs", job, "loads", body={"only": only, "again": again, "dry_run": dry_run})
-    run = next(run for run in polls(lambda: get("runs", asked["id"])) if run["status"] in _DECIDED)
+    run = next(run for run in polls(lambda: get("runs", asked["id"])) if run["status"] in WORK_IS_OVER)
     for line in (lines := send("GET", "runs", run["id"], "output").text.splitlines()):
         print(plain(line))
     if run["status"] not in (Status.SUCCESS, Status.RAN):
@@ -60,7 +59,7 @@ def upload(
     options: dict[str, Any] = {"name": file.name, "again": again, "dry_run": dry_run}
     number = send("POST", "formats", format, "uploads", content=file.read_bytes(), **options).json()["run"]
     tell(f"Sent {file.name}, as run {number}.")
-    found = next(one for one in polls(lambda: get("uploads", number)) if one["status"] in _DECIDED)
+    found = next(one for one in polls(lambda: get("uploads", number)) if one["status"] in WORK_IS_OVER)
     has_failed = found["status"] not in (Status.SUCCESS, Status.RAN)
     if as_json:
         print_json(found)

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from qjs_cli.commands.runs import Params, files, parameters, polls
+from qjs_cli.commands.runs import Params, files, parameters
 from qjs_cli.console_client import get, post
+from qjs_cli.polling import polls
 from qjs_cli.printing import Columns, Json, print_listing, tell
 from qjs_contracts.statuses import FINAL, Status
 

@@ -4,12 +4,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, TypeVar
+from typing import Annotated, Any, BinaryIO
 
 import typer
 
 from qjs_cli.console_client import Unavailable, get, post, send
 from qjs_cli.files import save_files
+from qjs_cli.polling import WORK_IS_OVER, polls
 from qjs_cli.printing import (
     Columns,
     Json,
@@ -29,28 +30,7 @@ from qjs_contracts.statuses import FINAL, Status
 commands = typer.Typer()
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's number, or a job's name for its latest run.")]
 Params = Annotated[list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="Set a parameter.")]
-_OUTAGE_SECONDS = 120
 _TERMINATE_SECONDS = 15
-_WORK_IS_OVER = (*FINAL, Status.RAN)
-T = TypeVar("T")
-
-
-def polls(ask: Callable[[], T], pause: Callable[[T], bool] = lambda _: True) -> Iterator[T]:
-    """Ask again and again, quickly at first, and through a restart of the console or the database."""
-    wait, last_answer = 0.02, None
-    while True:
-        try:
-            answer = ask()
-        except Unavailable:
-            if last_answer is None or time.monotonic() - last_answer > _OUTAGE_SECONDS:
-                raise
-            time.sleep(0.5)
-            continue
-        last_answer = time.monotonic()
-        yield answer
-        if pause(answer):
-            time.sleep(wait)
-            wait = min(wait * 1.3, 0.3)
 
 
 def _run_number(given: str, *, waiting: bool = False) -> int:
@@ -107,7 +87,7 @@ def _run_here(job: str, request: dict[str, Any], to: BinaryIO) -> int:
 
     def follow(number: int) -> None:
         for status in _output(number, None, to):
-            if status in _WORK_IS_OVER:
+            if status in WORK_IS_OVER:
                 return
             if status == Status.WAITING:
                 _wait_while(number, lambda status: status == Status.WAITING)
@@ -224,7 +204,7 @@ def logs(
 ) -> None:
     """Print a run's output."""
     for status in _output(_run_number(run, waiting=follow), tail, sys.stdout.buffer):
-        if not follow or status in _WORK_IS_OVER:
+        if not follow or status in WORK_IS_OVER:
             return
 
 
@@ -248,7 +228,7 @@ def terminate(run: RunId) -> None:
     number = _run_number(run, waiting=True)
     answer, deadline = post("runs", number, "terminate"), time.monotonic() + _TERMINATE_SECONDS
     for found in polls(lambda: get("runs", number)):
-        if found["status"] in _WORK_IS_OVER:
+        if found["status"] in WORK_IS_OVER:
             print(_in_a_line(found))
             return
         if time.monotonic() > deadline:

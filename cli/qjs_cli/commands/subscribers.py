@@ -6,7 +6,18 @@ from typing import Annotated, Any
 import typer
 
 from qjs_cli.console_client import get, post, send
-from qjs_cli.printing import Columns, Json, Yes, confirm, local_time, print_done, print_json, print_listing, tell
+from qjs_cli.printing import (
+    Columns,
+    Json,
+    Yes,
+    confirm,
+    local_time,
+    print_done,
+    print_json,
+    print_listing,
+    tell,
+    time_of,
+)
 from qjs_contracts.refusal import Unknown
 from qjs_contracts.subscriptions import DEFAULT_MESSAGES, FEWEST_MESSAGES, MOST_MESSAGES
 
@@ -55,7 +66,7 @@ def list_subscribers(as_json: Json = False) -> None:
         "EVENTS": lambda one: " ".join(one["events"]),
         "WAITING": lambda one: f"{one['waiting']:,} of {one['max_messages']:,}",
         "READERS": "consumers",
-        "SEEN": lambda one: local_time(one["seen_at"]),
+        "SEEN": time_of("seen_at"),
         "NOTE": _note,
     }
     print_listing(get("subscribers"), as_json, columns, "No subscribers.")
