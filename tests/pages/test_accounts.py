@@ -2,10 +2,10 @@ import sqlite3
 from contextlib import closing
 from io import BytesIO
 
+import openpyxl
 import psycopg
 import pytest
 from playwright.sync_api import expect
-from python_calamine import CalamineWorkbook
 
 from qjs_infra.embedded.programs import free_port
 from tests.support import file_servers, post_office
@@ -200,7 +200,7 @@ def test_a_user_checks_and_loads_a_file_and_sees_only_their_own(browser, page, f
         send(0, "Load", ["Rejected"])
         name, sheet = downloaded(clerk, clerk.get_by_role("link", name="Sheet of errors"))
         assert name == "März.csv.problems.xlsx"
-        assert "amount" in CalamineWorkbook.from_filelike(BytesIO(sheet)).get_sheet_by_index(0).to_python()[1]
+        assert "amount" in list(openpyxl.load_workbook(BytesIO(sheet)).active.values)[1]
         send(7, "Check only", ["Checked", "Rejected"])
         assert books.value("SELECT count(*) FROM paid") == 1
         send(7, "Load", ["Loaded", "Checked", "Rejected"])

@@ -3,17 +3,18 @@
 import csv
 import io
 import re
-import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
-from qjs_cli.files import read_file
+from qjs_cli.files import MOST_BYTES, read_file
 from qjs_cli.moving_in.drafts import Move
 from qjs_contracts.refusal import Refused, no_such
+from qjs_executor.loading.problems import Rejected
+from qjs_executor.loading.readers.dbf import dbf
+from qjs_executor.loading.readers.rows import Broken, Grid
+from qjs_executor.loading.readers.sheets import xls, xlsx
 
 FIELDS = {
     "taskid": "Task ID, Job ID, ID",
@@ -46,7 +47,7 @@ FIELDS = {
 """Each with the screen's label for it, and other usual headings."""
 
 _OF_PAST_RUNS = re.compile(r"last.*|processid|runacct|runseconds|status|(hold)?reason|byuser|activesince|nullflags")
-_MOST_BYTES = 64 * 1024 * 1024
+_READERS = {".dbf": dbf, ".xlsx": xlsx, ".xlsm": xlsx, ".xls": xls}
 _ROWS_ABOVE_HEADINGS = 20
 
 Lines = list[tuple[str, list[str]]]
@@ -77,41 +78,16 @@ def _field_of(heading: str) -> str | None:
     return fitting.pop() if len(fitting) == 1 else None
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, timedelta):
-        value = str(value).partition(".")[0]
-    return "" if value is None else str(value).replace("\0", "").replace("\r\n", "\n").strip(" \t\r\n\xa0\x1a")
+def _text(cell: str) -> str:
+    return cell if isinstance(cell, Broken) else cell.replace("\0", "").replace("\r\n", "\n").strip(" \t\r\n\xa0\x1a")
 
 
-def _dbf(path: Path, encoding: str | None) -> Lines:
-    from dbfread import DBF
-
-    try:
-        table = DBF(str(path), encoding=encoding, recfactory=lambda pairs: [value for _, value in pairs])
-        if path.stat().st_size < table.header.headerlen + table.header.numrecords * table.header.recordlen:
-            raise Refused(f"{path}: the file is cut short. Copy it again.")
-        records = enumerate(table, 1)
-        return [(str(path), table.field_names), *((f"{path}: record {n}", list(map(_text, one))) for n, one in records)]
-    except UnicodeDecodeError as error:
-        raise Refused(
-            f"{path}: its text is not {error.encoding}. Name its code page, as in --encoding cp1252."
-        ) from None
-    except (OSError, ValueError, struct.error) as error:
-        raise Refused(f"{path}: it cannot be read as a DBF table: {error}.") from None
-
-
-def _sheets(path: Path) -> Iterator[Lines]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        workbook = CalamineWorkbook.from_path(path)
-        for name in workbook.sheet_names:
-            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            yield [(f"{path}: {name}, row {n}", list(map(_text, row))) for n, row in enumerate(rows, 1)]
-    except (CalamineError, OSError) as error:
-        raise Refused(f"{path}: it cannot be read as a workbook: {error}.") from None
+def _sheet(path: Path, grid: Grid) -> Lines:
+    place = f"{path}: {grid.sheet}, row" if grid.sheet else f"{path}: record"
+    rows = [(f"{place} {number}", list(map(_text, row))) for number, row in enumerate(grid.rows(), 1)]
+    rows = [(str(path), grid.headings), *rows] if grid.headings else rows
+    width = max((len(cells) for _, cells in rows), default=0)
+    return [(place, cells + [""] * (width - len(cells))) for place, cells in rows]
 
 
 def _csv(file: str, text: str, delimiter: str, most: int | None = None) -> Lines:
@@ -150,12 +126,14 @@ def _headings(lines: Lines, chosen: dict[str, str]) -> tuple[int, int]:
 
 
 def _lines(path: Path, encoding: str | None, chosen: dict[str, str], move: Move) -> Lines:
-    if path.suffix.lower() in (".dbf", ".xlsx", ".xlsm", ".xls", ".ods"):
-        if not path.is_file() or path.stat().st_size > _MOST_BYTES:
+    if reader := _READERS.get(path.suffix.lower()):
+        if not path.is_file() or path.stat().st_size > MOST_BYTES:
             raise Refused(f"{path}: {'it is larger than 64 MB' if path.is_file() else 'No such file'}.")
-        if path.suffix.lower() == ".dbf":
-            return _dbf(path, encoding)
-        best, *others = sorted(_sheets(path), key=lambda sheet: -_headings(sheet, chosen)[0]) or [[]]
+        try:
+            sheets = [_sheet(path, grid) for grid in reader(path, {"encoding": encoding})]
+        except (Rejected, OSError) as error:
+            raise Refused(f"{path}: {error}.") from None
+        best, *others = sorted(sheets, key=lambda sheet: -_headings(sheet, chosen)[0]) or [[]]
         move.findings += [(sheet[0][0], "this sheet is left out") for sheet in others if sheet]
         return best
     file, text = read_file(path, encoding).values()
@@ -190,6 +168,9 @@ def read_rows(move: Move, path: Path, mapping: Sequence[str], encoding: str | No
         if not (row["runprog"] or row["reportfile"] or row["taskid"].isdecimal()):
             move.findings.append((place, f'this row is no job, and is left out: "{" ".join(cells).strip()[:100]}"'))
             continue
+        for field, cell in row.cells.items():
+            if isinstance(cell, Broken):
+                raise Refused(f"{place}: {field} {cell.cause.replace('Set encoding', 'Give --encoding')}.")
         if len(cells) < len(headings):
             move.findings.append(
                 (place, "this row has fewer cells than there are columns. The last are taken as empty")

@@ -162,13 +162,22 @@ def test_a_column_of_another_name_is_mapped(qlawe):
         ("a.csv", "runprog,active\ndo x,perhaps\n", 'a.csv:2: active is "perhaps"'),
         ("a.csv", "", "no column is known"),
         ("a.dbf", as_dbf([ROW])[:-100], "cut short"),
-        ("a.dbf", "hello", "cannot be read as a DBF"),
-        ("a.xlsx", "hello", "cannot be read as a workbook"),
+        ("a.dbf", "hello", "not a FoxPro or dBASE table"),
+        ("a.xlsx", "hello", "the workbook is damaged"),
     ],
     ids=range(7),
 )
 def test_a_broken_table_is_refused(tmp_path, name, content, cause):
     assert cause in imported("qlawe", tmp_path / name, content).refusal
+
+
+def test_a_cell_that_has_no_value_is_refused_and_not_taken_as_empty(tmp_path):
+    workbook = openpyxl.Workbook()
+    for row in (list(ROW), list((ROW | {"Run if Done": "#REF!"}).values())):
+        workbook.active.append(row)
+    workbook.save(tmp_path / "a.xlsx")
+    assert "row 2: runifdone is a formula's error" in imported("qlawe", tmp_path / "a.xlsx").refusal
+    assert "Give --encoding" in imported("qlawe", tmp_path / "a.dbf", as_dbf([ROW]), "--encoding", "ascii").refusal
 
 
 def test_only_the_programs_that_work_on_accounts_are_said_to_need_them(qlawe):
