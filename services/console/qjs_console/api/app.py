@@ -9,57 +9,18 @@ from fastapi.responses import JSONResponse
 from sqlalchemy.ext.asyncio import AsyncEngine
 from starlette.exceptions import HTTPException
 
-from qjs_console.api import (
-    accounts,
-    backups,
-    checks,
-    connections,
-    control,
-    definitions,
-    deliveries,
-    documents,
-    downloads,
-    filed,
-    forecast,
-    jobs,
-    loads,
-    machines,
-    people,
-    reports,
-    runs,
-    sessions,
-    subscribers,
-)
+from qjs_console.api import downloads
 from qjs_console.api.gate import REFUSALS, Gate
 from qjs_console.errands import Unanswered
 from qjs_console.floods import Lines
 from qjs_console.pages.site import add_pages, trouble_page
+from qjs_console.routers import routers_in
 from qjs_contracts.refusal import Conflict, Forbidden, Placed, Refused, TooMany, Unknown
 from qjs_infra.database import DATABASE_ERRORS, describe
 from qjs_infra.logs import log
 from qjs_infra.vault import Vault
 
 PREFIX = "/api/v1"
-_SUBJECTS = [
-    definitions,
-    jobs,
-    runs,
-    filed,
-    loads,
-    machines,
-    accounts,
-    documents,
-    deliveries,
-    reports,
-    connections,
-    control,
-    forecast,
-    checks,
-    people,
-    sessions,
-    subscribers,
-    backups,
-]
 _STATUSES = {Unknown: 404, Forbidden: 403, Conflict: 409}
 
 
@@ -114,9 +75,9 @@ def build_app(engine: AsyncEngine, vault: Vault) -> FastAPI:
     )
     app.state.engine, app.state.vault, app.state.lines = engine, vault, Lines()
     app.router.responses = REFUSALS
-    for routes in _SUBJECTS:
-        app.include_router(routes.router, prefix=PREFIX)
-    app.include_router(downloads.router)
+    for router in routers_in("qjs_console.api"):
+        app.include_router(router, prefix=PREFIX)
+    app.include_router(downloads.links)
     add_pages(app)
     app.add_middleware(Gate)
     app.add_exception_handler(Refused, _refused)

@@ -10,7 +10,7 @@ from qjs_console.api.access import Db, Secrets
 from qjs_infra.database import fetch_one
 from qjs_infra.files import linked_file, read_file
 
-router = APIRouter(include_in_schema=False)
+links = APIRouter(include_in_schema=False)  # outside the API, and its prefix
 
 
 def download(engine: AsyncEngine, file_id: int, name: str, size: int) -> StreamingResponse:
@@ -19,7 +19,7 @@ def download(engine: AsyncEngine, file_id: int, name: str, size: int) -> Streami
     return StreamingResponse(read_file(engine, file_id), media_type="application/octet-stream", headers=headers)
 
 
-@router.get("/files/{link}")
+@links.get("/files/{link}")
 async def linked(db: Db, vault: Secrets, link: str) -> StreamingResponse:
     file = await fetch_one(db, "SELECT id, name, size FROM file WHERE id = :id", id=linked_file(vault, link))
     if file is None:

@@ -1,4 +1,4 @@
-"""Which pages there are."""
+"""The pages' place in the application: their routes, their assets, and the page of a refusal."""
 
 from pathlib import Path
 from urllib.parse import urlencode
@@ -8,48 +8,9 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from qjs_console.pages import (
-    batches,
-    connections,
-    entries,
-    forecast,
-    frame,
-    incoming,
-    job,
-    jobs,
-    journal,
-    letters,
-    machines,
-    my_jobs,
-    people,
-    reports,
-    rules,
-    runs,
-    sign_in,
-    tonight,
-)
 from qjs_console.pages.rendering import render
+from qjs_console.routers import routers_in
 
-_SUBJECTS = [
-    batches,
-    connections,
-    entries,
-    forecast,
-    frame,
-    incoming,
-    job,
-    jobs,
-    journal,
-    letters,
-    machines,
-    my_jobs,
-    people,
-    reports,
-    rules,
-    runs,
-    sign_in,
-    tonight,
-]
 _HEADINGS = {403: "Not allowed", 404: "Not found", 503: "Not available just now"}
 
 
@@ -62,8 +23,8 @@ class _Assets(StaticFiles):
 
 
 def add_pages(app: FastAPI) -> None:
-    for subject in _SUBJECTS:
-        app.include_router(subject.router, include_in_schema=False)
+    for router in routers_in("qjs_console.pages"):
+        app.include_router(router, include_in_schema=False)
     app.mount("/static", _Assets(directory=Path(__file__).parents[1] / "static"))
 
 
