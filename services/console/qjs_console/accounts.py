@@ -7,8 +7,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from qjs_console.account_views import BatchView, FirmColumn, LedgerEntry, Preview, Value, WatchedField
 from qjs_console.errands import add_errand, ask
+from qjs_console.fields import MOST_ID, PlainText
 from qjs_console.jobs import FoundJob
-from qjs_console.requests import PlainText
 from qjs_contracts.events import Event
 from qjs_contracts.placeholders import fill
 from qjs_contracts.programs import expand
@@ -43,7 +43,7 @@ async def freeze_accounts(db: AsyncConnection) -> dict[str, Any]:
 async def list_batches(
     db: AsyncConnection, jobs: list[int] | None, limit: int, before: int | None = None
 ) -> list[BatchView]:
-    page = f"AND batch.id < coalesce(CAST(:before AS bigint), {2**63 - 1}) ORDER BY batch.id DESC LIMIT :limit"
+    page = f"AND batch.id < coalesce(CAST(:before AS bigint), {MOST_ID}) ORDER BY batch.id DESC LIMIT :limit"
     sql = f"{_BATCHES.format(more='')} WHERE {'true' if jobs is None else 'job_id = wanted'} {page}"
     if jobs is not None:
         sql = f"SELECT own.* FROM unnest(CAST(:jobs AS bigint[])) wanted, LATERAL ({sql}) own ORDER BY id DESC LIMIT :limit"

@@ -5,6 +5,7 @@ from typing import Literal
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from qjs_console.fields import MOST_ID
 from qjs_console.views import Instant, View
 from qjs_contracts.events import Event
 from qjs_contracts.refusal import Refused, Unknown
@@ -89,7 +90,6 @@ _VERDICTS = {
     "passed": "qa_passed",
     "failed": "NOT qa_passed",
 }
-_MOST_ID = 2**63 - 1
 
 # One step in the index for each batch, however many of its documents wait.
 _FOR_QA = f"""
@@ -113,7 +113,7 @@ async def list_batches(
 ) -> list[DocumentBatchView]:
     """They are chosen first, so that only those which are listed are added up."""
     newest = "SELECT id FROM document_batch WHERE id < :before ORDER BY id DESC LIMIT :limit"
-    chosen = await fetch_column(db, _FOR_QA if for_qa else newest, before=before or _MOST_ID, limit=limit)
+    chosen = await fetch_column(db, _FOR_QA if for_qa else newest, before=before or MOST_ID, limit=limit)
     rows = await _dated(db, f"{TOTALS} WHERE batch.id = ANY (:chosen) ORDER BY batch.id DESC", chosen=chosen)
     return [DocumentBatchView.model_validate(row) for row in rows]
 

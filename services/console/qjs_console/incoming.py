@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from qjs_console.fields import MOST_ID
 from qjs_console.people import Caller
 from qjs_console.views import Instant, View
 from qjs_contracts.statuses import ACTIVE, UNSTARTED, Role
@@ -14,7 +15,7 @@ from qjs_infra.database import Record, fetch
 _RUNS = """
 SELECT run.id, (SELECT name FROM job WHERE id = job_id) AS job, coalesce(started_at, due_at) AS at, status, detail,
        asked_by, request -> 'upload' AS upload, steps
-FROM run WHERE {whose} AND run.id < coalesce(CAST(:before AS bigint), 9223372036854775807) ORDER BY run.id DESC LIMIT :limit
+FROM run WHERE {whose} AND run.id < :before ORDER BY run.id DESC LIMIT :limit
 """
 _EVERYONES = "(request ? 'upload' OR steps @? '$[*].taken')"
 _OWN = "request ? 'upload' AND asked_by = :user"
@@ -54,7 +55,7 @@ def _taken(run: Record) -> list[dict[str, Any]]:
 async def list_incoming(db: AsyncConnection, caller: Caller, before: int | None, limit: int) -> list[IncomingFile]:
     """The files of the latest `limit` runs that took any. An ordinary user gets only their own uploads."""
     sql = _RUNS.format(whose=_EVERYONES if caller.role.covers(Role.VIEWER) else _OWN)
-    runs = await fetch(db, sql, user=caller.name, before=before, limit=limit)
+    runs = await fetch(db, sql, user=caller.name, before=MOST_ID if before is None else before, limit=limit)
     taken = [(run, one) for run in runs for one in _taken(run)]
     with_sheets = [(run.id, one["sheet"]) for run, one in taken if one.get("sheet")]
     sheets = await fetch(

@@ -6,9 +6,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from qjs_console.fields import PlainText
 from qjs_console.one_offs import job_of_one_offs, request_one_off
 from qjs_console.people import Caller
-from qjs_console.requests import PlainText
 from qjs_console.runs import list_runs
 from qjs_console.views import FileView, RunView, View
 from qjs_contracts.configuration import Configuration

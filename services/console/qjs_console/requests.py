@@ -1,11 +1,12 @@
 """Asking for a run, and for its end. The caller has the turn."""
 
 import shlex
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from qjs_console.fields import PlainText
 from qjs_console.floods import check_backlog
 from qjs_console.jobs import FoundJob
 from qjs_console.people import Caller
@@ -18,8 +19,6 @@ from qjs_infra.database import fetch_column, fetch_one, fetch_value
 from qjs_infra.logs import log_run
 from qjs_infra.run_requests import add_requests
 from qjs_infra.transitions import record, skip
-
-PlainText = Annotated[str, StringConstraints(max_length=100_000, pattern=r"^[^\x00]*$")]
 
 # Any run of a load goes on with that load's batch, so there is nothing to choose.
 _UNFINISHED = "SELECT * FROM qjs_unfinished_batch(:job) WHERE load IS NULL"

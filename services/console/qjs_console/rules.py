@@ -8,9 +8,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from qjs_console.account_views import RuleView
 from qjs_console.accounts import freeze, scans_in
 from qjs_console.definitions import entries
+from qjs_console.fields import PlainText
 from qjs_console.jobs import find_job
 from qjs_console.people import Caller
-from qjs_console.requests import PlainText
 from qjs_contracts.accounts import watched_field
 from qjs_contracts.refusal import Refused
 from qjs_contracts.steps.qfilestep import Scan

@@ -6,6 +6,7 @@ from datetime import timedelta
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from qjs_console.fields import NO_NUL
 from qjs_console.people import TOKEN_WORKS, Caller, digest_of, keep_an_admin, read_person
 from qjs_console.views import Instant, View
 from qjs_contracts.events import Event
@@ -22,7 +23,7 @@ MOST_TOKENS = 100
 class TokenRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    label: str = Field("", max_length=200, pattern=r"^[^\x00]*$", description="What it is for.")
+    label: str = Field("", max_length=200, pattern=NO_NUL, description="What it is for.")
     scope: Scope = Scope.FULL
     expires_in: Duration | None = Field(None, description="Such as 90d. By default it lasts until it is revoked.")
 

@@ -12,6 +12,7 @@ from fastapi.security import HTTPBearer
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from qjs_console.definitions.apply import editing
+from qjs_console.fields import MOST_ID
 from qjs_console.people import Caller, caller_of
 from qjs_console.sessions import caller_in, proof_of
 from qjs_contracts.refusal import Forbidden
@@ -116,7 +117,6 @@ Editing = Annotated[AsyncConnection, Depends(_editing, scope="function")]
 Engine = Annotated[AsyncEngine, Depends(_engine)]
 Secrets = Annotated[Vault, Depends(_vault)]
 
-MOST_ID = 2**63 - 1
 Id = Annotated[int, Path(ge=0, le=MOST_ID)]
 MaybeId = Annotated[int | None, Query(ge=0, le=MOST_ID)]
 Limit = Annotated[int, Query(ge=1, le=1_000_000)]

@@ -8,8 +8,9 @@ from qjs_console import accounts, rules
 from qjs_console.account_views import BatchView, FirmColumn, LedgerEntry, Preview, RuleView, Undone, Value, WatchedField
 from qjs_console.api.access import Admin, Db, Editing, Engine, Id, Limit, MaybeId, Operator, Secrets, Turn, Viewer
 from qjs_console.errands import wait_for_errand
+from qjs_console.fields import PlainText
 from qjs_console.jobs import find_job
-from qjs_console.requests import PlainText, Request, request_run, terminate
+from qjs_console.requests import Request, request_run, terminate
 from qjs_console.runs import jobs_ever_called
 from qjs_console.views import Done
 from qjs_contracts.accounts import Trigger

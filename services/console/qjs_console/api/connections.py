@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body
 
 from qjs_console.api.access import Admin, Engine, Secrets
 from qjs_console.connections import ConnectionTest, try_connection
-from qjs_console.requests import PlainText
+from qjs_console.fields import PlainText
 
 router = APIRouter(tags=["connections"])
 

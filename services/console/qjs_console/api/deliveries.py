@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body
 
 from qjs_console import journal
-from qjs_console.api.access import MOST_ID, Admin, Db, Engine, Limit, MaybeId, Operator, Viewer
+from qjs_console.api.access import Admin, Db, Engine, Limit, MaybeId, Operator, Viewer
 from qjs_console.errands import add_errand, wait_for_errand
+from qjs_console.fields import MOST_ID
 from qjs_console.views import Delivery, Done, MailTest
 from qjs_contracts.events import Event
 from qjs_contracts.recipients import Sender

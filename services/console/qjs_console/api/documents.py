@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from qjs_console import documents
 from qjs_console.api.access import Db, Id, Limit, MaybeId, Operator, Viewer
 from qjs_console.documents import DocumentBatchView, DocumentView, Verdict
+from qjs_console.fields import NO_NUL
 from qjs_contracts.refusal import Unknown
 from qjs_infra.files import read_file
 
@@ -68,6 +69,6 @@ async def review_document(
     db: Db,
     document_id: Id,
     passed: Annotated[bool, Body()],
-    reason: Annotated[str, Body(max_length=2000, pattern=r"^[^\x00]*$", description="Needed for a failure.")] = "",
+    reason: Annotated[str, Body(max_length=2000, pattern=NO_NUL, description="Needed for a failure.")] = "",
 ) -> DocumentView:
     return await documents.review(db, caller.name, document_id, passed=passed, reason=reason)

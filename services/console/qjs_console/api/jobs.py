@@ -6,13 +6,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Header, Query, Response
 from fastapi import Request as WebRequest
 
-from qjs_console.api.access import MOST_ID, Anyone, Db, Editing, Operator, Secrets, Turn, TurnInLine, Viewer
+from qjs_console.api.access import Anyone, Db, Editing, Operator, Secrets, Turn, TurnInLine, Viewer
 from qjs_console.attention import Attention, attention
 from qjs_console.definitions.job_edits import JobEdit, Outlook, edit_jobs, outlook
+from qjs_console.fields import MOST_ID, PlainText
 from qjs_console.fixes import Fixes
 from qjs_console.job_lists import JobQuery, count_jobs, jobs_as_json
 from qjs_console.jobs import find_group, find_job, hold_jobs, release_jobs
-from qjs_console.requests import PlainText, Request, request_run
+from qjs_console.requests import Request, request_run
 from qjs_console.runs import current_run
 from qjs_console.views import Applied, Done, Instant, JobView, Requested, RunView, Why
 from qjs_console.why import why

@@ -12,9 +12,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from qjs_console import uploads
 from qjs_console.api.access import Anyone, Db, Engine, Id, Limit, MaybeId, Operator, Turn
 from qjs_console.api.downloads import download
+from qjs_console.fields import PlainText
 from qjs_console.incoming import IncomingFile, list_incoming
 from qjs_console.jobs import find_job
-from qjs_console.requests import PlainText, Request, request_run
+from qjs_console.requests import Request, request_run
 from qjs_console.views import Requested
 from qjs_contracts.refusal import Refused, Unknown
 from qjs_infra.database import as_json, execute, fetch

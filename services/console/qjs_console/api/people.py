@@ -6,8 +6,8 @@ from fastapi import APIRouter, Body
 
 from qjs_console import people, tokens
 from qjs_console.api.access import Admin, AdminInPerson, Anyone, Db, Editing, Id, InPerson, Limit
+from qjs_console.fields import PlainText
 from qjs_console.people import Person
-from qjs_console.requests import PlainText
 from qjs_console.tokens import IssuedToken, TokenRequest, TokenView
 from qjs_console.views import Done
 from qjs_contracts.fields import Name

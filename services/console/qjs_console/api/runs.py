@@ -5,8 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
-from qjs_console.api.access import MOST_ID, Anyone, Db, Id, Limit, MaybeId, Operator, Secrets, Turn
+from qjs_console.api.access import Anyone, Db, Id, Limit, MaybeId, Operator, Secrets, Turn
 from qjs_console.api.downloads import download
+from qjs_console.fields import MOST_ID
 from qjs_console.requests import terminate
 from qjs_console.runs import find_run, list_files, list_runs
 from qjs_console.views import Done, FileView, RunView

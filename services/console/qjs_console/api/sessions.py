@@ -7,8 +7,8 @@ from fastapi import APIRouter, Body, Depends, Header, Request, Response
 
 from qjs_console import passwords, sessions
 from qjs_console.api.access import PROOF, AdminInPerson, Anyone, Db, Editing, Engine, InPerson, cookie_name
+from qjs_console.fields import PlainText
 from qjs_console.people import read_person
-from qjs_console.requests import PlainText
 from qjs_console.views import Done, View
 from qjs_contracts.refusal import Forbidden
 from qjs_contracts.statuses import Role

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from qjs_console import subscribers
 from qjs_console.api.access import Admin, Db, Viewer
 from qjs_console.errands import Unanswered
-from qjs_console.requests import PlainText
+from qjs_console.fields import PlainText
 from qjs_console.subscribers import Subscriber, Subscription
 from qjs_console.views import Done
 from qjs_contracts.asyncapi import asyncapi_document

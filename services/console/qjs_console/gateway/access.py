@@ -8,6 +8,7 @@ from fastapi import Depends, HTTPException, Path, Request
 from pydantic import ValidationError
 
 from qjs_console.credentials import Holder, holder_of
+from qjs_console.fields import MOST_ID
 from qjs_console.gateway.messages import Message
 from qjs_console.gateway.news import News
 from qjs_contracts.refusal import Forbidden, Refused
@@ -16,7 +17,7 @@ from qjs_infra.parcels import MOST_HEAD_BYTES
 from qjs_infra.vault import Vault
 
 M = TypeVar("M", bound=Message)
-Id = Annotated[int, Path(ge=0, lt=2**63)]
+Id = Annotated[int, Path(ge=0, le=MOST_ID)]
 
 
 class Gateway:

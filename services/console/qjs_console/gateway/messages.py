@@ -6,12 +6,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from qjs_console.fields import MOST_ID
 from qjs_console.slots import MOST_SLOTS
 from qjs_console.views import ErrorView, StepView
 from qjs_contracts.statuses import Cause
 from qjs_infra.surveys import Findings
 
-Id = Annotated[int, Field(ge=0, lt=2**63)]
+Id = Annotated[int, Field(ge=0, le=MOST_ID)]
 Small = Annotated[int, Field(gt=-(2**31), lt=2**31)]
 Seconds = Annotated[float, Field(ge=0, le=1e11)]
 Slot = Annotated[int, Field(ge=1, le=MOST_SLOTS)]
