@@ -5,6 +5,7 @@ from typing import Literal
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from qjs_console.errands import is_served
 from qjs_console.fixes import Fixes, enable, machine_page
 from qjs_console.job_lists import machine_lists
 from qjs_console.jobs import find_job
@@ -65,7 +66,7 @@ async def _services(db: AsyncConnection, state: State) -> list[Concern]:
         if name in state.switches:
             cause, action = f"It is disabled, so {loss}.", enable(name).action
             found.append(Concern(kind="stopped", subject="service", name=name, cause=cause, action=action))
-        elif name != "mail" and not await fetch_value(db, "SELECT qjs_is_served(:name)", name=name):
+        elif name != "mail" and not await is_served(db, name):
             cause = f"None is running, so {loss}. Start one with: qjs serve {name}"
             found.append(Concern(kind="silent", subject="service", name=name, cause=cause, action=machine_page()))
     return found

@@ -18,19 +18,24 @@ class Unanswered(Exception):
     """The service, or the firm's database, is not there."""
 
 
-async def _is_served(db: AsyncConnection, service: str) -> bool:
+async def is_served(db: AsyncConnection, service: str) -> bool:
     return bool(await fetch_value(db, "SELECT qjs_is_served(:service)", service=service))
 
 
-async def add_errand(db: AsyncConnection, kind: str, request: dict[str, Any], service: str = "qfilestep") -> int:
-    if not await _is_served(db, service):
-        raise Unanswered(f"no {service} service is running. Start one with: qjs serve {service}")
+async def write_errand(db: AsyncConnection, kind: str, request: dict[str, Any]) -> int:
     number: int = await fetch_value(
         db,
         "INSERT INTO errand (kind, request, asked_at) VALUES (:kind, :request, qjs_now()) RETURNING id",
         kind=kind,
         request=as_json(request),
     )
+    return number
+
+
+async def add_errand(db: AsyncConnection, kind: str, request: dict[str, Any], service: str = "qfilestep") -> int:
+    if not await is_served(db, service):
+        raise Unanswered(f"no {service} service is running. Start one with: qjs serve {service}")
+    number = await write_errand(db, kind, request)
     await log_event(db, Event.ERRAND_ASKED, detail=kind)
     return number
 
@@ -45,7 +50,7 @@ async def wait_for_errand(engine: AsyncEngine, number: int, service: str = "qfil
                 if "result" in answer:
                     return answer["result"]
                 raise Refused(answer["refusal"]) if "refusal" in answer else Unanswered(answer["trouble"])
-            if await _is_served(db, service):
+            if await is_served(db, service):
                 served_at = time.monotonic()
     raise Unanswered(f"the {service} service has stopped. The next one to start will take this up.")
 

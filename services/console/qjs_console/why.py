@@ -3,6 +3,7 @@
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console import fixes
+from qjs_console.errands import is_served
 from qjs_console.fixes import Fix, Fixes
 from qjs_console.jobs import FoundJob
 from qjs_console.views import Why
@@ -44,9 +45,6 @@ class _Inquiry:
             {"job": self._job.name, "reason": reason, "sentence": f"{self._job.name} {sentence}{ending}"} | way_out
         )
 
-    async def _no_dispatcher(self) -> bool:
-        return not await fetch_value(self._db, "SELECT qjs_is_served('dispatcher')")
-
     def _machine_fix(self, name: str) -> Fix:
         machine = self._world.machines.get(name.lower())
         if machine and machine.online and not machine.slots:
@@ -65,7 +63,7 @@ class _Inquiry:
             return await self._mailing(last)
         if run is None and (own := await self._stopped_itself()):
             return own
-        if await self._no_dispatcher():
+        if not await is_served(self._db, "dispatcher"):
             return self._because(
                 "dispatcher", "cannot start, because no dispatcher is running", fixes.start("dispatcher")
             )
@@ -75,7 +73,7 @@ class _Inquiry:
         sentence, stopped = f"has done its work (run {run.id}), and its report waits", self._state.switches
         for service in {"notifier", "mail"} & stopped:
             return self._because("mail", f"{sentence}, because {service} is disabled", fixes.enable(service))
-        if not await fetch_value(self._db, "SELECT qjs_is_served('notifier')"):
+        if not await is_served(self._db, "notifier"):
             return self._because("mail", f"{sentence}, because no notifier is running", fixes.start("notifier"))
         return self._because("mail", f"{sentence} to be mailed", fixes.see_deliveries(run.id))
 

@@ -8,7 +8,7 @@ from fastapi import Request as WebRequest
 
 from qjs_console.api.access import Anyone, Db, Editing, Operator, Secrets, Turn, TurnInLine, Viewer
 from qjs_console.attention import Attention, attention
-from qjs_console.definitions.job_edits import JobEdit, Outlook, edit_jobs, outlook
+from qjs_console.definitions.job_edits import JobEdit, ScheduleOutlook, edit_jobs, outlook
 from qjs_console.fields import MOST_ID, PlainText
 from qjs_console.fixes import Fixes
 from qjs_console.job_lists import JobQuery, count_jobs, jobs_as_json
@@ -62,7 +62,7 @@ async def try_schedule(
     vault: Secrets,
     name: Annotated[Name, Body()],
     definition: Annotated[dict[str, Any], Body()],
-) -> Outlook:
+) -> ScheduleOutlook:
     """A job's schedule in words, and its next five times. Nothing is saved."""
     return await outlook(db, vault, name, definition)
 

@@ -10,10 +10,11 @@ from typing import Any
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from qjs_console.checks.installation import ActiveJob, Check, Installation, clock_check, failed, passed, some, warned
+from qjs_console.errands import write_errand
 from qjs_contracts.events import Event
 from qjs_contracts.paths import place
 from qjs_contracts.refusal import Refused, did_you_mean
-from qjs_infra.database import execute, fetch, fetch_value
+from qjs_infra.database import execute, fetch
 from qjs_infra.surveys import Finding, Findings, Survey, survey_kind
 from qjs_infra.transitions import log_event
 
@@ -31,7 +32,6 @@ _EXECUTORS = """
 SELECT id, name, machine FROM process
 WHERE ended_at IS NULL AND machine IS NOT NULL AND renewed_at > qjs_now() - lease / 3 ORDER BY name
 """
-_ASK = "INSERT INTO errand (kind, request, asked_at) VALUES (:kind, :request, qjs_now()) RETURNING id"
 
 
 async def machines(here: Installation) -> AsyncIterator[Check]:
@@ -142,7 +142,7 @@ async def _answers(engine: AsyncEngine, surveys: dict[int, Survey]) -> dict[int,
     """By executor."""
     async with engine.begin() as db:
         asked = {
-            await fetch_value(db, _ASK, kind=survey_kind(executor), request=survey.model_dump_json()): executor
+            await write_errand(db, survey_kind(executor), survey.model_dump(mode="json")): executor
             for executor, survey in surveys.items()
         }
         await log_event(db, Event.ERRAND_ASKED, detail="survey")

@@ -91,7 +91,7 @@ class JobChanges:
         job = change.job
         for key in PARENT_KEYS:
             for index, parent in enumerate(getattr(job, key)):
-                if problem := self._lacks("jobs", parent):
+                if problem := self.lacks("jobs", parent):
                     yield change.at([key, index], problem)
                     return
             if getattr(job, key):
@@ -114,9 +114,9 @@ class JobChanges:
                 yield change.at(place, str(error))
                 continue
             for own in map(step_of, expanded) if isinstance(step, RunStep) else [step]:
-                yield from (change.at(place, problem) for use in own.uses() if (problem := self._lacks(*use)))
+                yield from (change.at(place, problem) for use in own.uses() if (problem := self.lacks(*use)))
         for name in (job.watch.files, job.watch.set_aside) if job.watch else ():
-            if problem := self._lacks("folders", name):
+            if problem := self.lacks("folders", name):
                 yield change.at(["watch"], problem)
         for path, part in [*parts, (["env"], definition.get("env")), (["workdir"], job.workdir)]:
             for name in placeholders(part, "param"):
@@ -138,7 +138,7 @@ class JobChanges:
                 yield change.at(["schedule", index], f"{spoken(due, series.zone)} has already passed")
         change.next_run = timetable.next_after(now) if job.active else None
 
-    def _lacks(self, section: str, name: str | None) -> str | None:
+    def lacks(self, section: str, name: str | None) -> str | None:
         if section != "jobs":
             return self.configuration.lacks(section, name)
         return no_such("job", name, self.names.values()) if name and self.key_of(name) not in self.names else None

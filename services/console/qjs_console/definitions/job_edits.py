@@ -25,7 +25,7 @@ class JobEdit(BaseModel):
     revision: int | None = Field(None, description="If given, the edit is refused once the job has another.")
 
 
-class Outlook(View):
+class ScheduleOutlook(View):
     words: str
     times: list[str]
 
@@ -46,14 +46,14 @@ def _spoken(time: datetime) -> str:
     return f"{time:%a} {time.day} {time:%b %Y, %H:%M}{f':{time:%S}' if time.second else ''} {time:%Z}"
 
 
-async def outlook(db: AsyncConnection, vault: Vault, name: str, definition: Mapping[str, Any]) -> Outlook:
+async def outlook(db: AsyncConnection, vault: Vault, name: str, definition: Mapping[str, Any]) -> ScheduleOutlook:
     """Only the job's times are looked at, so the rest of it may be half written."""
     timing = {key: definition[key] for key in _TIMING if key in definition}
     documents = entries.documents_of("job", {name: timing | {"machine": "any", "steps": {"command": "true"}}})
     plan = await asyncio.to_thread(Plan, documents, await read_present(db, vault, documents))
     job, configuration = documents[0].definitions.jobs[name], plan.configuration
     times = islice(configuration.timetable(job).times_after(plan.present.now), 5)
-    return Outlook(
+    return ScheduleOutlook(
         words=configuration.runs_in_words(job) if job.schedule else "",
         times=[_spoken(time.astimezone(configuration.zone_of(job))) for time in times],
     )

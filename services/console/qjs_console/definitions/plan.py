@@ -12,6 +12,8 @@ from qjs_contracts.connections import MAIL, MAIL_SCHEMES
 from qjs_contracts.documents import Document
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.refusal import MOST_PROBLEMS, Refused, no_such
+from qjs_contracts.steps.settings import Use
+from qjs_contracts.yaml_tree import Path
 
 
 class Plan:
@@ -104,10 +106,6 @@ class Plan:
             mail = document.definitions.connections.get(MAIL)
             if mail and mail.scheme not in MAIL_SCHEMES:
                 yield document.at(["connections", MAIL, "url"], "this must begin with smtp:// or smtps://")
-            for section in ("transfers", "docimports", "task_groups"):
-                for name, entry in getattr(document.definitions, section).items():
-                    lacking = filter(None, (self.configuration.lacks(*use) for use in entry.uses()))
-                    yield from (document.at([section, name], problem) for problem in lacking)
             if accounts := document.definitions.accounts:
                 connections = self.configuration.connections
                 if accounts.connection not in connections:
@@ -116,21 +114,24 @@ class Plan:
                     )
                 elif connections[accounts.connection].scheme != "postgresql":
                     yield document.at(["accounts", "connection"], "accounts can only be kept in PostgreSQL")
-            for name, webhook in document.definitions.webhooks.items():
-                for job in (job for job in webhook.jobs if self.changes.key_of(job) not in self.changes.names):
-                    yield document.at(["webhooks", name, "jobs"], no_such("job", job, self.changes.names.values()))
-            for name, format in document.definitions.formats.items():
-                if format.uploads and self.changes.key_of(job := format.uploads.job) not in self.changes.names:
-                    yield document.at(["formats", name, "uploads"], no_such("job", job, self.changes.names.values()))
-            for name, report in document.definitions.reports.items():
-                if problem := self.configuration.lacks("connections", report.connection):
-                    yield document.at(["reports", name, "connection"], problem)
-            for name, rule in document.definitions.rules.items():
-                for index, action in enumerate(rule.actions):
-                    if (
-                        action.request_job
-                        and self.changes.key_of(job := action.request_job.job) not in self.changes.names
-                    ):
-                        yield document.at(
-                            ["rules", name, "actions", index], no_such("job", job, self.changes.names.values())
-                        )
+            for path, use in _uses(document.definitions):
+                if problem := self.changes.lacks(*use):
+                    yield document.at(path, problem)
+
+
+def _uses(given: Definitions) -> Iterator[tuple[Path, Use]]:
+    """What the entries that are not jobs name, and where."""
+    for section in ("transfers", "docimports", "task_groups"):
+        for name, entry in getattr(given, section).items():
+            yield from (([section, name], use) for use in entry.uses())
+    for name, webhook in given.webhooks.items():
+        yield from ((["webhooks", name, "jobs"], ("jobs", job)) for job in webhook.jobs)
+    for name, format in given.formats.items():
+        if format.uploads:
+            yield ["formats", name, "uploads"], ("jobs", format.uploads.job)
+    for name, report in given.reports.items():
+        yield ["reports", name, "connection"], ("connections", report.connection)
+    for name, rule in given.rules.items():
+        for index, action in enumerate(rule.actions):
+            if action.request_job:
+                yield ["rules", name, "actions", index], ("jobs", action.request_job.job)

@@ -12,7 +12,7 @@ from qjs_contracts.admission import job_lock, parent_key
 from qjs_contracts.jobs import PARENT_KEYS, Job
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.statuses import Cause
-from qjs_infra.database import as_json, execute, fetch, fetch_column
+from qjs_infra.database import as_json, execute, fetch
 from qjs_infra.state import job_of
 from qjs_infra.transitions import recall, skip, wake
 
@@ -81,7 +81,7 @@ DO UPDATE SET triggers = excluded.triggers, fresh = dependency.fresh AND exclude
 """
 
 _UNSTARTED = """
-SELECT run.id, run.job_id, run.status, run.origin, run.wait_key, job.active
+SELECT run.id, run.job_id, run.status, run.origin, job.active
 FROM job, LATERAL qjs_unstarted(job.id) run WHERE job.id = ANY (:jobs)
 """
 
@@ -200,4 +200,4 @@ async def write_jobs(db: AsyncConnection, plan: Plan, author: str) -> None:
         revised += (children := await _rename_in_children(db, author, renamed))
         await list_anew(db, plan.configuration, children)
     await _follow_revisions(db, revised)
-    await fetch_column(db, "SELECT pg_notify('qjs_relay', '')")
+    await execute(db, "NOTIFY qjs_relay")

@@ -5,6 +5,7 @@ from datetime import datetime, time, timedelta
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from qjs_console.errands import is_served
 from qjs_console.usual_times import usual_seconds
 from qjs_contracts.wall_clock import first_pass
 from qjs_infra.database import as_json, execute, fetch_one, fetch_value
@@ -96,7 +97,7 @@ async def read_present(db: AsyncConnection, hour: int) -> bytes:
         "configuration": state.configuration.stored(),
         "paused": SCHEDULER in state.switches,
         "disabled": "dispatcher" in state.switches,
-        "dispatched": await fetch_value(db, "SELECT qjs_is_served('dispatcher')"),
+        "dispatched": await is_served(db, "dispatcher"),
         "machines": [asdict(machine) for machine in (await read_machines(db)).values()],
         "woken": await fetch_value(db, "SELECT ARRAY(SELECT DISTINCT key FROM wake)"),
         "usual": usual,
