@@ -230,6 +230,13 @@ async def test_what_is_in_use_cannot_be_deleted(office):
     assert [secret["name"] for secret in await office.get("secrets")] == ["connection.vendor.password"]
 
 
+async def test_neither_folder_of_a_watch_can_be_deleted(office):
+    watch = {"files": "orders/*.pdf", "set_aside": "strays"}
+    await office.apply({"a": {"watch": watch}}, folders={"orders": "/srv/orders", "strays": "/srv/strays"})
+    for folder in ("orders", "strays"):
+        assert "is used by a" in (await office.call("DELETE", f"definitions/folder/{folder}")).text
+
+
 async def test_what_is_missing_but_may_come_is_a_warning(office):
     job = {"env": {"KEY": "${secret:vendor}"}, "notify": {"lan": "admn", "on_error": "ops@example.com"}}
     warnings = "\n".join((await office.apply({"backup": job}))["warnings"])

@@ -75,7 +75,9 @@ async def _users_of(db: AsyncConnection, configuration: Configuration, kind: str
         programs = [parse_statement(step.run).program for step in job.all_steps if isinstance(step, RunStep)]
         named: dict[str, list[Any]] = {"program": programs, "calendar": [one.calendar for one in (job, *job.schedule)]}
         uses = (use for step in row.steps for use in step_of(step).uses() if use[0] == f"{kind}s")
-        unwatched = job.watch and configuration.lacks("folders", job.watch.files)
+        unwatched = job.watch and any(
+            configuration.lacks("folders", one) for one in (job.watch.files, job.watch.set_aside)
+        )
         if unwatched or name in named.get(kind, []) or any(configuration.lacks(*use) for use in uses):
             users.append(row.name)
     return users
