@@ -85,6 +85,20 @@ async def test_a_flood_of_requests_is_refused_at_its_limit_and_others_may_still_
     await office.post("jobs/a/runs")
 
 
+async def test_uploads_count_as_requests(office):
+    await office.ask("PUT", "users/loop", {"role": "user"})
+    headers = {"Authorization": f"Bearer {(await office.post('users/loop/tokens'))['token']}"}
+    await office.apply(
+        {"a": {"steps": [{"load": {"file": "in/*.csv", "format": "claims", "connection": "firm", "table": "claim"}}]}},
+        connections={"firm": {"url": "sqlite:///srv/firm.db"}},
+        folders={"in": "/srv/in"},
+        formats={"claims": {"uploads": {"job": "a", "users": ["loop"]}}},
+    )
+    await queue_up(office, "loop", floods.MOST_WAITING_OF_A_USER - 1)
+    sent = [await office.http.post("formats/claims/uploads?name=a.csv", content="a", headers=headers) for _ in range(2)]
+    assert [answer.status_code for answer in sent] == [201, 429]
+
+
 async def test_one_callers_requests_wait_in_a_line_of_their_own(office, monkeypatch):
     monkeypatch.setattr(floods, "MOST_IN_LINE", 30)
     await office.apply({"a": {}})

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from qjs_console.floods import check_backlog
 from qjs_console.jobs import FoundJob, find_job
 from qjs_console.people import Caller
 from qjs_console.runs import find_run
@@ -66,6 +67,7 @@ async def job_for(db: AsyncConnection, caller: Caller, of_format: str) -> FoundJ
         raise Forbidden(
             f"the job that loads {of_format} is {'on hold' if job.active else 'inactive'}. Ask an operator."
         )
+    await check_backlog(db, caller, job)
     return job
 
 
