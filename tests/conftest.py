@@ -7,10 +7,11 @@ from hypothesis import settings
 from qjs_infra.database import Database
 from qjs_infra.schema import ensure_schema
 from tests.support import servers as real
+from tests.support.books import ACCOUNTS, Books
 from tests.support.firm import running_firm
 from tests.support.mailbox import Mailbox
 from tests.support.mariadb import running_mariadb
-from tests.support.office import TEST_CLOCK, Office
+from tests.support.office import TEST_CLOCK, open_office
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -44,10 +45,8 @@ def database_url(servers, template):
 
 @pytest.fixture
 async def office(database_url):
-    office = Office(database_url)
-    await office.open()
-    yield office
-    await office.close()
+    async with open_office(database_url) as office:
+        yield office
 
 
 @pytest.fixture
@@ -63,6 +62,20 @@ def firm(servers, tmp_path_factory):
         tmp_path_factory.mktemp("firm"), servers=servers, env={"A_PASSWORD": "the scheduler's own"}
     ) as firm:
         yield firm
+
+
+@pytest.fixture(scope="module")
+def books_url(servers):
+    with servers.database() as url:
+        yield url
+
+
+@pytest.fixture
+def books(books_url, firm):
+    """Ten new accounts, which are the firm's."""
+    (books := Books(books_url)).renew()
+    firm.apply(connections={"books": {"url": books_url}}, accounts=ACCOUNTS)
+    return books
 
 
 @pytest.fixture(scope="session")

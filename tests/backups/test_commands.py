@@ -12,7 +12,6 @@ import pytest
 from qjs_infra.embedded.packages import install_servers
 from qjs_infra.embedded.programs import free_port
 from qjs_infra.embedded.rabbitmq import broker_url, rabbitmq
-from tests.support.books import ACCOUNTS, Books
 from tests.support.firm import QJS, qjs, running_firm
 from tests.support.servers import sql, until
 
@@ -35,14 +34,6 @@ def firm(servers, tmp_path_factory):
     finally:
         broker.kill()
         broker.wait()
-
-
-@pytest.fixture
-def books(servers, firm):
-    with servers.database() as url:
-        (books := Books(url)).renew()
-        firm.apply(connections={"books": {"url": url}}, accounts=ACCOUNTS)
-        yield books
 
 
 def troubles(done):

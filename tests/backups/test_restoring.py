@@ -17,7 +17,7 @@ from qjs_infra.backups import backup_stream, stored_columns
 from qjs_infra.database import Database, fetch_value
 from qjs_infra.schema import alembic_config
 from qjs_infra.vault import Vault
-from tests.support.office import KEY, TOKEN, Office, on
+from tests.support.office import KEY, TOKEN, on, open_office
 from tests.support.people import Visitor, visitor_of
 
 DAILY = {"schedule": {"daily": "06:00"}}
@@ -25,18 +25,11 @@ OTHER_KEY = "another-key-for-the-tests-alone-0123"
 
 
 @pytest.fixture
-def other_url(servers, template):
-    with servers.database(template) as url:
-        yield url
-
-
-@pytest.fixture
-async def elsewhere(other_url):
+async def elsewhere(servers, template):
     """A new computer."""
-    office = Office(other_url)
-    await office.open()
-    yield office
-    await office.close()
+    with servers.database(template) as url:
+        async with open_office(url) as office:
+            yield office
 
 
 async def backup_of(office):

@@ -39,5 +39,5 @@ def test_any_text_is_refused_in_words_or_read_into_something_usable(check, data)
     ],
     ids=lambda part: getattr(part, "__name__", ""),
 )
-def test_texts_that_are_hard_to_come_upon(check, text):
+def test_so_are_texts_that_are_hard_to_come_upon(check, text):
     check(text)

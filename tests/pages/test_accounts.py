@@ -4,36 +4,16 @@ from io import BytesIO
 
 import openpyxl
 import psycopg
-import pytest
 from playwright.sync_api import expect
 
 from qjs_infra.embedded.programs import free_port
 from tests.support import file_servers, post_office
-from tests.support.books import ACCOUNTS, Books
-from tests.support.browser import inspect, signed_in
+from tests.support.browser import inspect, press, signed_in
 from tests.support.endpoint import Endpoint
 from tests.support.letters import write_template
 from tests.support.servers import until
 
 WRONG = "not the password"
-
-
-@pytest.fixture(scope="module")
-def books_url(servers, firm):
-    with servers.database() as url:
-        Books(url).renew()
-        firm.apply(connections={"books": {"url": url}}, accounts=ACCOUNTS)
-        yield url
-
-
-@pytest.fixture
-def books(books_url):
-    (books := Books(books_url)).renew()
-    return books
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def confirm(page, name):

@@ -3,13 +3,9 @@ import re
 import yaml
 from playwright.sync_api import expect
 
-from tests.support.browser import inspect, signed_in
+from tests.support.browser import inspect, press, signed_in
 
 MARKUP = "<img src=x onerror=\"alert(1)\"> & 'so'"
-
-
-def press(where, name):
-    where.get_by_role("button", name=name, exact=True).click()
 
 
 def stored(firm, name):

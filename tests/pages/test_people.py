@@ -2,16 +2,12 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.support.browser import inspect, signed_in
+from tests.support.browser import inspect, press, signed_in
 from tests.support.identity_provider import running_provider
 from tests.support.servers import until
 
 PASSWORD = "quartz meadow anchor"
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def sign_out(page):

@@ -4,12 +4,6 @@ from tests.support.books import ACCOUNTS, Books
 from tests.support.servers import sql
 
 
-@pytest.fixture(scope="module")
-def books_url(servers):
-    with servers.database() as url:
-        yield url
-
-
 @pytest.fixture
 def books(books_url, firm):
     """Ten new accounts, no rules and no jobs."""

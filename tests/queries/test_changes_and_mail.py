@@ -9,7 +9,6 @@ from contextlib import closing
 import aio_pika
 import pytest
 
-from tests.support.books import ACCOUNTS, Books
 from tests.support.servers import sql, until
 
 ALL = "select * from debt order by id"
@@ -231,14 +230,6 @@ def test_a_resumed_bulk_mail_sends_nobody_a_second_copy(db, clients, mailbox):
     assert b"An earlier attempt had queued 100" in db.firm.output(db.again(resume=True))
     until(lambda: len(mailbox.messages) >= 110)
     assert sorted(map(int, mailbox.subjects)) == list(range(1, 111))
-
-
-@pytest.fixture
-def books(firm, servers):
-    with servers.database() as url:
-        (books := Books(url)).renew()
-        firm.apply(connections={"books": {"url": url}}, accounts=ACCOUNTS)
-        yield books
 
 
 def published(url, name):

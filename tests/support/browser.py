@@ -38,6 +38,10 @@ def signed_in(browser, firm, user=None):
     assert faults == []
 
 
+def press(where, name):
+    where.get_by_role("button", name=name, exact=True).click()
+
+
 def inspect(page, name):
     """The page is accessible in light and dark, and fits a phone. With SCREENSHOTS set, pictures go to that folder."""
     wide = page.viewport_size

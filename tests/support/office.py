@@ -3,6 +3,7 @@
 import json
 import textwrap
 import time
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -234,3 +235,13 @@ class Office:
 
     async def events(self, kind):
         return [event for event in await self.get("events", limit=100_000) if event["type"] == kind]
+
+
+@asynccontextmanager
+async def open_office(url):
+    office = Office(url)
+    await office.open()
+    try:
+        yield office
+    finally:
+        await office.close()
