@@ -9,7 +9,7 @@
 // A field `a.b` is nested, `a[]` is a list of those ticked, and an empty one is left out unless it has `data-empty`.
 // The event "done" carries the answer.
 
-import { complain, confirmed, go, send, toast } from "./api.js";
+import { confirmed, go, send, toast, whileBusy } from "./api.js";
 import { refresh } from "./live.js";
 
 function fieldsOf(form) {
@@ -36,9 +36,7 @@ async function act(source, button) {
   const [method, pattern] = told.do.split(" ");
   const path = filled(pattern, (key) => [body[key], delete body[key]][0]);
   if (source.ariaBusy || (told.confirm && !(await confirmed(told.confirm)))) return;
-  source.ariaBusy = "true";
-  source.querySelector("[data-problems]")?.replaceChildren();
-  try {
+  await whileBusy(source, async () => {
     const response = await send(method, path, method === "GET" || method === "DELETE" ? undefined : body);
     if (told.into) {
       document.getElementById(told.into).innerHTML = await response.text();
@@ -50,11 +48,7 @@ async function act(source, button) {
     if (answer.messages?.length) toast(answer.messages.slice(0, 6).join("\n") + (answer.messages[6] ? "\n…" : ""));
     source.closest("dialog")?.close();
     await refresh().catch(() => {});
-  } catch (error) {
-    complain(error, source);
-  } finally {
-    source.ariaBusy = null;
-  }
+  });
 }
 
 addEventListener("submit", (event) => {

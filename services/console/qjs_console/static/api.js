@@ -48,6 +48,27 @@ export function complain(error, near) {
   else toast(sentence(error.message), "bad");
 }
 
+// One thing at a time for a form, a button or a card. By default its failure is a complaint beside it.
+export async function whileBusy(holder, work, failed = (error) => complain(error, holder)) {
+  if (holder.ariaBusy) return;
+  holder.ariaBusy = "true";
+  holder.querySelector("[data-problems]")?.replaceChildren();
+  try {
+    await work();
+  } catch (error) {
+    failed(error);
+  } finally {
+    holder.ariaBusy = null;
+  }
+}
+
+export function onSubmit(form, work, failed) {
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    whileBusy(form, () => work(event), failed);
+  });
+}
+
 export function confirmed(question) {
   const dialog = document.getElementById("question");
   document.getElementById("question-text").textContent = question;

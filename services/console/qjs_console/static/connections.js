@@ -1,7 +1,7 @@
 // The Test buttons of connections.
 
 import "./pieces.js";
-import { ask, element, sentence } from "./api.js";
+import { ask, element, sentence, whileBusy } from "./api.js";
 
 function stages({ passed, failed }) {
   const list = element("ol", "stages", "");
@@ -12,20 +12,15 @@ function stages({ passed, failed }) {
 
 async function test(card, path, body) {
   const place = card.querySelector(".tested");
-  if (card.ariaBusy) return;
-  card.ariaBusy = "true";
-  place.replaceChildren(element("p", "muted", "Testing…"));
-  try {
+  const refused = (error) => place.replaceChildren(element("p", "banner bad", sentence(error.message)));
+  await whileBusy(card, async () => {
+    place.replaceChildren(element("p", "muted", "Testing…"));
     const found = await ask("POST", path, body);
     const from = found.tried_from ? ` from ${found.tried_from}` : "";
     const verdict = found.failed ? `It failed at ${found.failed}${from}.` : `It works${from}.`;
     const said = element("p", `banner ${found.failed ? "bad" : "good"}`, `${verdict} ${found.answer}`);
     place.replaceChildren(stages(found), said);
-  } catch (error) {
-    place.replaceChildren(element("p", "banner bad", sentence(error.message)));
-  } finally {
-    card.ariaBusy = null;
-  }
+  }, refused);
 }
 
 addEventListener("click", (event) => {

@@ -1,7 +1,7 @@
 // The form of a definition (templates/form.html): adding and moving its parts, reading it, and saving it.
 // The form gets the event "edited" a moment after each change.
 
-import { ask, complain, element, go, send, sentence } from "./api.js";
+import { ask, complain, element, go, onSubmit, send, sentence } from "./api.js";
 
 export const form = document.getElementById("definition");
 const root = form.querySelector("[data-kind]");
@@ -164,22 +164,15 @@ form.addEventListener("input", (event) => {
   if (event.target.matches(SECRET)) event.target.classList.toggle("concealed", !/^\$($|\{)/.test(event.target.value));
 });
 
-form.addEventListener("submit", async (event) => {
-  event.preventDefault();
-  if (form.ariaBusy) return;
-  form.ariaBusy = "true";
-  try {
-    const { changes, warnings } = await submit();
-    unsaved = false;
-    const said = changes.map((one) => `The ${one.kind.replace("_", " ")} ${one.name}: ${one.change}.`);
-    const messages = [...(said.length ? said : ["Nothing was changed."]), ...warnings.map(sentence)];
-    go(form.dataset.then.replace("{name}", encodeURIComponent(name())), messages);
-  } catch (error) {
-    showProblems(error)?.focus();
-  } finally {
-    form.ariaBusy = null;
-  }
-});
+const refused = (error) => showProblems(error)?.focus();
+
+onSubmit(form, async () => {
+  const { changes, warnings } = await submit();
+  unsaved = false;
+  const said = changes.map((one) => `The ${one.kind.replace("_", " ")} ${one.name}: ${one.change}.`);
+  const messages = [...(said.length ? said : ["Nothing was changed."]), ...warnings.map(sentence)];
+  go(form.dataset.then.replace("{name}", encodeURIComponent(name())), messages);
+}, refused);
 
 addEventListener("beforeunload", (event) => {
   if (unsaved) event.preventDefault();

@@ -1,6 +1,6 @@
 // Saves a machine's or a service's quiet hours, cap and alerts, as one definition.
 
-import { complain, go, send, sentence } from "./api.js";
+import { complain, go, onSubmit, send, sentence } from "./api.js";
 import { quietGrid } from "./quiet_grid.js";
 
 const form = document.getElementById("settings");
@@ -26,21 +26,16 @@ form.addEventListener("input", () => {
   stripe();
 });
 
-form.addEventListener("submit", async (event) => {
-  event.preventDefault();
-  if (form.ariaBusy) return;
-  form.ariaBusy = "true";
-  try {
-    const response = await send("PUT", form.dataset.address, { definition: definition(), version: form.dataset.version });
-    const { changes, warnings } = await response.json();
-    note.hidden = true;
-    go(location.pathname, [changes.length ? "Saved." : "Nothing was changed.", ...warnings.map(sentence)]);
-  } catch (error) {
-    complain(error.problems?.length ? new Error(error.problems.map((one) => one.cause).join("\n")) : error, form);
-  } finally {
-    form.ariaBusy = null;
-  }
-});
+function refused(error) {
+  complain(error.problems?.length ? new Error(error.problems.map((one) => one.cause).join("\n")) : error, form);
+}
+
+onSubmit(form, async () => {
+  const response = await send("PUT", form.dataset.address, { definition: definition(), version: form.dataset.version });
+  const { changes, warnings } = await response.json();
+  note.hidden = true;
+  go(location.pathname, [changes.length ? "Saved." : "Nothing was changed.", ...warnings.map(sentence)]);
+}, refused);
 
 addEventListener("beforeunload", (event) => {
   if (note && !note.hidden) event.preventDefault();

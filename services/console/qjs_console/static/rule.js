@@ -1,7 +1,7 @@
 // The rule editor: problems as one types, trying the rule unsaved, and the firm's columns.
 
 import "./pieces.js";
-import { complain, send } from "./api.js";
+import { onSubmit, send } from "./api.js";
 import { clearProblems, definition, form, name, showProblems, submit } from "./definition.js";
 
 const trial = document.getElementById("trial");
@@ -49,27 +49,17 @@ form.addEventListener("edited", () => {
 trigger.addEventListener("input", offerJobs);
 offerJobs();
 
-trial.addEventListener("submit", async (event) => {
-  event.preventDefault();
-  if (trial.ariaBusy) return;
-  trial.ariaBusy = "true";
-  trial.querySelector("[data-problems]").replaceChildren();
+onSubmit(trial, async (event) => {
   outcome.replaceChildren();
   const { account, with_others } = trial.elements;
-  try {
-    const response = await send("POST", "/rules/trial", {
-      name: name() || undefined,
-      definition: definition(),
-      job: jobs.value || undefined,
-      account: event.submitter.value === "all" ? undefined : account.value,
-      with_others: with_others.checked,
-    });
-    outcome.innerHTML = await response.text();
-  } catch (error) {
-    complain(error, trial);
-  } finally {
-    trial.ariaBusy = null;
-  }
+  const response = await send("POST", "/rules/trial", {
+    name: name() || undefined,
+    definition: definition(),
+    job: jobs.value || undefined,
+    account: event.submitter.value === "all" ? undefined : account.value,
+    with_others: with_others.checked,
+  });
+  outcome.innerHTML = await response.text();
 });
 
 form.addEventListener("focusin", ({ target }) => {
