@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,16 +15,22 @@ from qjs_contracts.refusal import Refused
 DRAFT_PREFIX = ".qjs-"
 
 
+@lru_cache(256)
+def _shape(pattern: str) -> re.Pattern[str]:
+    shape = ".*".join(re.escape(part).replace(r"\?", ".") for part in re.split(r"\*+", pattern))
+    return re.compile(shape, re.DOTALL | re.IGNORECASE)
+
+
 def matches(name: str, pattern: str) -> bool:
     """Only * and ? are special, and neither matches the dot that begins a hidden file. Letter case never counts."""
-    shape = ".*".join(re.escape(part).replace(r"\?", ".") for part in re.split(r"\*+", pattern))
     hidden = name.startswith(".") and not pattern.startswith(".")
-    return not hidden and bool(re.fullmatch(shape, name, re.DOTALL | re.IGNORECASE))
+    return not hidden and bool(_shape(pattern).fullmatch(name))
 
 
-def _entries(folder: Path) -> list[Path]:
+def _names(folder: Path) -> list[str]:
+    """Not paths, which cost many times as much to make and to sort."""
     try:
-        return sorted(folder.iterdir())
+        return sorted(os.listdir(folder))  # noqa: PTH208
     except (FileNotFoundError, NotADirectoryError):
         return []
 
@@ -33,11 +40,11 @@ class Folders:
         self._folders, self._watched = folders, watched
         self._settled = set(watched["files"] if watched else ())
 
-    def _is_unsettled(self, path: Path) -> bool:
+    def _is_unsettled(self, folder: Path, name: str) -> bool:
         """A run that a watch has started sees, of the watched files, only those that had settled."""
-        if not self._watched or str(path.parent) != self._watched["folder"] or path.name in self._settled:
+        if not self._watched or str(folder) != self._watched["folder"] or name in self._settled:
             return False
-        return matches(path.name, self._watched["pattern"])
+        return matches(name, self._watched["pattern"])
 
     def _placed(self, name: str) -> Placed:
         placed = place(name, self._folders)
@@ -57,23 +64,29 @@ class Folders:
         path = Path(placed.root)
         for part in placed.parts:
             exact = not placed.any_case or (path / part).exists()
-            path = (
-                path / part
-                if exact
-                else next((one for one in _entries(path) if one.name.casefold() == part.casefold()), path / part)
-            )
+            path /= part if exact else next((one for one in _names(path) if one.casefold() == part.casefold()), part)
         return self._inside(path)
 
     def find(self, pattern: str) -> list[Path]:
         """The files that match, by name."""
         placed = self._placed(pattern)
-        found = [Path(placed.root)]
-        for part in placed.parts:
+        folders, (*above, last) = [Path(placed.root)], placed.parts or [""]
+
+        def names(folder: Path, part: str) -> list[str]:
             if placed.any_case or "*" in part or "?" in part:
-                found = [one for at in found for one in _entries(self._inside(at)) if matches(one.name, part)]
-            else:
-                found = [at / part for at in found]
-        return [path for path in map(self._inside, found) if path.is_file() and not self._is_unsettled(path)]
+                return [name for name in _names(self._inside(folder)) if matches(name, part)]
+            return [part]
+
+        for part in above:
+            folders = [at / name for at in folders for name in names(at, part)]
+        found = (
+            at / name
+            for at in map(self._inside, folders)
+            for name in names(at, last)
+            if not self._is_unsettled(at, name)
+        )
+        # Only a link can lead out of a folder that is inside.
+        return [path for path in found if (self._inside(path) if path.is_symlink() else path).is_file()]
 
 
 @contextmanager

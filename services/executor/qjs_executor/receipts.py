@@ -1,6 +1,6 @@
 """Receipts in a firm's own database. One commits with the work that it stands for, so that work is done once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from qjs_executor.databases import Database
 
@@ -28,16 +28,20 @@ class Receipts:
             options = "COLLATE utf8mb4_bin" if database.dialect == "mariadb" else ""
             self._cursor.execute(f"CREATE TABLE IF NOT EXISTS qjs_receipt {_COLUMNS.format(text='longtext')} {options}")
 
+    def _among(self, items: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+        """A WHERE clause for each page of them, with its values."""
+        for start in range(0, len(items), _PAGE):
+            page = items[start : start + _PAGE]
+            yield (
+                f"WHERE scope = {self._mark} AND item IN ({', '.join([self._mark] * len(page))})",
+                [self._scope, *page],
+            )
+
     def held(self, items: Sequence[str]) -> dict[str, str | None]:
         """Those of these items that have a receipt, each with its detail."""
         found: dict[str, str | None] = {}
-        for start in range(0, len(items), _PAGE):
-            page = items[start : start + _PAGE]
-            marks = ", ".join([self._mark] * len(page))
-            self._cursor.execute(
-                f"SELECT item, detail FROM {self._table} WHERE scope = {self._mark} AND item IN ({marks})",
-                [self._scope, *page],
-            )
+        for where, values in self._among(items):
+            self._cursor.execute(f"SELECT item, detail FROM {self._table} {where}", values)
             found.update(self._cursor.fetchall())
         return found
 
@@ -58,7 +62,9 @@ class Receipts:
             [detail, self._scope, item],
         )
 
-    def forget(self, item: str | None = None) -> None:
-        """With no item, all of the scope."""
-        where, values = (f" AND item = {self._mark}", [item]) if item else ("", [])
-        self._cursor.execute(f"DELETE FROM {self._table} WHERE scope = {self._mark}{where}", [self._scope, *values])
+    def forget(self, items: Sequence[str]) -> None:
+        for where, values in self._among(items):
+            self._cursor.execute(f"DELETE FROM {self._table} {where}", values)
+
+    def forget_all(self) -> None:
+        self._cursor.execute(f"DELETE FROM {self._table} WHERE scope = {self._mark}", [self._scope])

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -45,26 +45,33 @@ def name_for(heading: str) -> str:
     return re.sub(r"\W+", "_", unicodedata.normalize("NFKC", heading).lower()).strip("_") or heading.strip()
 
 
-def find(columns: Iterable[Column], heading: str) -> Column | None:
-    """The same spelling comes before a like one."""
-    for fold in (str.strip, plain):
-        wanted = fold(heading)
-        if found := next((one for one in columns if wanted in map(fold, one.headings)), None):
+class Headings:
+    """Finds columns by name or heading. The same spelling comes before a like one, and the first column before others."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._columns = columns
+        self._same, self._alike = (
+            {fold(heading): one for one in reversed(columns) for heading in one.headings} for fold in (str.strip, plain)
+        )
+
+    def find(self, heading: str) -> Column | None:
+        return self._same.get(heading.strip()) or self._alike.get(plain(heading))
+
+    def named(self, name: str, owner: str) -> Column:
+        if found := self.find(name):
             return found
-    return None
+        raise Refused(f'{owner} has no column "{name}".{did_you_mean(name, (one.name for one in self._columns))}')
 
 
 def named(columns: list[Column], name: str, owner: str) -> Column:
-    if found := find(columns, name):
-        return found
-    raise Refused(f'{owner} has no column "{name}".{did_you_mean(name, (one.name for one in columns))}')
+    return Headings(columns).named(name, owner)
 
 
 def under_format(columns: list[Column], entries: list[dict[str, Any]], table: str) -> list[Column]:
     """The table's columns that the format lists, in its order."""
-    chosen = []
+    chosen, headings = [], Headings(columns)
     for entry in entries:
-        column = named(columns, entry["name"], f"the table {table}")
+        column = headings.named(entry["name"], f"the table {table}")
         kind = entry.get("type", column.kind)
         is_narrower = (kind, column.kind) in (("datetime", "instant"), ("decimal", "float"))
         chosen.append(replace(column, kind=column.kind if is_narrower else kind, rules=entry))

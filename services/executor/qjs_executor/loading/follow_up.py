@@ -10,6 +10,7 @@ import json
 import secrets
 import time
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from qjs_contracts.refusal import Refused
@@ -36,19 +37,21 @@ class FollowUps:
         return key, note
 
     def left_behind(self) -> dict[str, dict[str, Any]]:
-        left = {}
+        left, over = {}, []
+        how_far = cache(lambda run, step: self._site.call("loads.how_far", run=run, step=step))
         for key, detail in sorted(self._notes.all().items()):
             note = json.loads(detail or "{}")
             if note["work"] == self._site.work:
                 if note["step"] != self._site.step:
                     continue
-            elif (reached := self._site.call("loads.how_far", run=note["run"], step=note["step"])) == "run":
-                self._notes.forget(key)
+            elif (reached := how_far(note["run"], note["step"])) == "run":
+                over.append(key)
                 continue
             elif reached == "step":  # only the later steps are owed
                 note |= {"accounts": [], "jobs": []}
             left[key] = note | self._own
             self._notes.amend(key, json.dumps(left[key]))
+        self._notes.forget(over)
         return left
 
     def _fire_trigger(self, key: str, note: Mapping[str, Any]) -> None:

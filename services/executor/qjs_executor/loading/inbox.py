@@ -16,11 +16,22 @@ _MEMOS = (".fpt", ".dbt")
 _NEVER_ROWS = (*_MEMOS, ".cdx", ".idx", ".mdx", ".xsd", ".part", ".filepart")
 
 
+def _may_have_memos(table: Path) -> bool:
+    """By the types of its fields, each described in 32 bytes of its header."""
+    with table.open("rb") as file:
+        length = int.from_bytes(file.read(32)[8:10], "little")
+        return not set(b"MGPBW").isdisjoint(file.read(max(length - 32, 0))[11::32])
+
+
 def memo_of(path: Path) -> Path | None:
+    """The folder is searched last, since doing that for each of its files takes the square of their number."""
     if path.suffix.lower() != ".dbf":
         return None
+    usual = (path.with_suffix(spelled(ending)) for ending in _MEMOS for spelled in (str.lower, str.upper))
+    if (found := next(filter(Path.exists, usual), None)) or not _may_have_memos(path):
+        return found
     names = [f"{path.stem}{ending}".casefold() for ending in _MEMOS]
-    return next((one for one in sorted(path.parent.iterdir()) if one.name.casefold() in names), None)
+    return min((one for one in path.parent.iterdir() if one.name.casefold() in names), default=None)
 
 
 def _digest(path: Path) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from qjs_contracts.refusal import Refused, did_you_mean
 from qjs_executor.databases import Database
 from qjs_executor.loading.checks import Checks
-from qjs_executor.loading.columns import Column, find, name_for, named, plain, under_format
+from qjs_executor.loading.columns import Column, Headings, name_for, named, plain, under_format
 from qjs_executor.loading.conventions import Conventions
 from qjs_executor.loading.problems import Problems, Rejected
 from qjs_executor.loading.readers.rows import Batch
@@ -19,6 +19,9 @@ from qjs_executor.loading.source import Source
 from qjs_executor.loading.stage import Stage
 from qjs_executor.loading.tables import Table
 from qjs_executor.loading.values import Values
+
+_MOST_HINTS = 20  # each is a search of all the columns
+_REMEMBERED_CELLS, _REMEMBERED_IN_A_COLUMN = 400_000, 8192
 
 
 @dataclass
@@ -79,10 +82,11 @@ class Loader:
         own = source.grid.columns or [Column(name_for(heading)) for heading in source.headings if heading]
         columns = list({one.name: one for one in own if plain(one.name) not in ignored}.values())
         if entries := self._settings.get("columns"):
+            find = Headings(own).find
             columns = [
                 Column(entry["name"], entry["type"])
                 if "type" in entry
-                else replace(find(own, entry["name"]) or Column(""), name=entry["name"])
+                else replace(find(entry["name"]) or Column(""), name=entry["name"])
                 for entry in entries
             ]
         key = [named(columns, name, "the file").name for name in self._settings.get("key", [])]
@@ -92,22 +96,25 @@ class Loader:
         """The column for each position in the file's rows."""
         columns = under_format(self.table.columns, self._settings.get("columns", []), self.table.name)
         ignored, placed = set(map(plain, self._settings.get("ignore", []))), dict[int, Column]()
+        headings, present = Headings(columns), set[str]()
         for position, heading in enumerate(source.headings):
             if not heading or plain(heading) in ignored:
                 continue
-            if (column := find(columns, heading)) in placed.values():
-                problems.add(source.header_row, heading, "", f"is a second heading for {column and column.name}")
+            if (column := headings.find(heading)) and column.name in present:
+                problems.add(source.header_row, heading, "", f"is a second heading for {column.name}")
             elif column:
                 placed[position] = column
+                present.add(column.name)
             elif "*" not in ignored:
-                hint = did_you_mean(heading, (one.name for one in columns)) or " To leave it out, list it under ignore."
+                near = did_you_mean(heading, (one.name for one in columns)) if problems.errors < _MOST_HINTS else ""
+                hint = near or " To leave it out, list it under ignore."
                 problems.add(source.header_row, heading, "", f"is not a known column.{hint}")
         key = [
-            named(columns, name, f"the table {self.table.name}, or its format,")
+            headings.named(name, f"the table {self.table.name}, or its format,")
             for name in self._settings.get("key", [])
         ]
         for column in columns:
-            if (column in key or column.rules.get("required")) and column not in placed.values():
+            if (column in key or column.rules.get("required")) and column.name not in present:
                 problems.add(source.header_row, column.name, "", "the file lacks this column")
         if problems.errors or not placed:
             raise Rejected("" if problems.errors else "the file has none of the columns")
@@ -130,7 +137,10 @@ class Loader:
         self, source: Source, placed: dict[int, Column], key: list[Column], problems: Problems
     ) -> Iterator[Batch]:
         conventions, today = Conventions(source.batches()), self._now.date()
-        readers = {at: Values(column, at, conventions, self._settings, self._now) for at, column in placed.items()}
+        remembered = min(_REMEMBERED_CELLS // len(placed), _REMEMBERED_IN_A_COLUMN)
+        readers = {
+            at: Values(column, at, conventions, self._settings, self._now, remembered) for at, column in placed.items()
+        }
         checks = {
             at: [
                 Checks(

@@ -15,6 +15,7 @@ from qjs_executor.loading.readers.rows import Batch, Broken, Grid
 
 _HEADER_WITHIN = 50
 _BATCH_CELLS = 6000  # few enough to stay in the processor's cache
+_LEAST_BATCH_ROWS = 128  # each column of a batch costs as much as some dozens of its cells
 _TOTALS = {
     spelled(f"{word}{end}")
     for word in ("total", "totals", "subtotal", "sub-total", "grand total", "sum")
@@ -140,7 +141,7 @@ class Source:
     def batches(self, problems: Problems | None = None) -> Iterator[Batch]:
         """Empty rows are left out, and so are those of a wrong length, which are problems."""
         width, rest, start = len(self.headings), islice(self.grid.rows(), self.header_row, None), self.header_row + 1
-        while rows := list(islice(rest, _BATCH_CELLS // width + 1)):
+        while rows := list(islice(rest, max(_BATCH_CELLS // width, _LEAST_BATCH_ROWS))):
             numbers: Sequence[int] = range(start, start := start + len(rows))
             if set(map(len, rows)) != {width} or self._header in rows:
                 regular = [self._regular(row, number, problems) for number, row in zip(numbers, rows, strict=True)]

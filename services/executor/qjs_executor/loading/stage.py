@@ -26,6 +26,12 @@ def _escaped(values: Sequence[str]) -> Sequence[str]:
     return [one.translate(_ESCAPES) for one in values] if any(mark in joined for mark in "\\\t\n\r") else values
 
 
+def _any_of(tests: Sequence[str]) -> str:
+    """Nested evenly, since SQLite refuses a chain of a thousand."""
+    half = len(tests) // 2
+    return f"({_any_of(tests[:half])} OR {_any_of(tests[half:])})" if half else f"({tests[0]})"
+
+
 class Stage:
     """In its statements `s` is the stage and `t` the table."""
 
@@ -178,7 +184,7 @@ class Stage:
                 tests.append(f"NOT ({'BINARY ' * as_text}{old} <=> {'BINARY ' * as_text}({value}))")
             else:
                 tests.append(f"{old} IS NOT ({value}) COLLATE BINARY")
-        return f"({' OR '.join(tests) or '1 = 0'})"
+        return _any_of(tests or ["1 = 0"])
 
     def touched(self, account: Column) -> list[str]:
         """This column's values in the rows that `apply` is about to add or change."""

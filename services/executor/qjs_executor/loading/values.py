@@ -1,9 +1,9 @@
 """Turning a column's cells into values that its type can hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, time
 from decimal import Decimal
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 from qjs_executor.loading import dates, numbers
@@ -14,7 +14,6 @@ from qjs_executor.loading.readers.rows import Broken, Exact
 
 T = TypeVar("T")
 DATES = ("date", "datetime", "instant")
-_REMEMBERED = 8192
 _LOGICAL = {
     **dict.fromkeys(("true", "t", ".t.", "yes", "y", "on", "1"), "1"),
     **dict.fromkeys(("false", "f", ".f.", "no", "n", "off", "0"), "0"),
@@ -22,22 +21,34 @@ _LOGICAL = {
 _IN_WORDS = dates.ORDERS | {".": "a decimal point", ",": "a decimal comma"}
 
 
+@cache
+def _date_reader(year: int, orders: tuple[str, ...]) -> Callable[[str], dict[str, datetime]]:
+    """Columns share it, since they have the same days in them."""
+    return lru_cache(30_000)(partial(dates.readings, this_year=year, orders=orders))
+
+
 class Values:
     """Each value is text that all three databases read alike, and an empty one is NULL."""
 
     def __init__(
-        self, column: Column, position: int, conventions: Conventions, reading: Mapping[str, Any], now: datetime
+        self,
+        column: Column,
+        position: int,
+        conventions: Conventions,
+        reading: Mapping[str, Any],
+        now: datetime,
+        remembered: int,
     ) -> None:
         self.column, self._position, self._conventions, self._now = column, position, conventions, now
         self._is_number = column.kind in NUMBERS
         self._setting = "decimal_mark" if self._is_number else "date_order"
         self._given: str | None = reading.get(self._setting)
         orders = (self._given,) if self._given else ("dmy", "mdy")
-        self._dates = lru_cache(_REMEMBERED)(partial(dates.readings, this_year=now.year, orders=orders))
+        self._dates = _date_reader(now.year, orders)
         if not self._given and column.kind in (*NUMBERS, *DATES):
             conventions.watch(position, numbers.readings if self._is_number else self._dates)
         self._whole, self._pointed = (numbers.ready_shape(column, with_fraction=one) for one in (False, True))
-        self.value = lru_cache(_REMEMBERED, typed=True)(self._value)
+        self.value = lru_cache(remembered, typed=True)(self._value)
 
     def _convention(self) -> str | None:
         return self._given or (found.convention if (found := self._conventions.of(self._position)) else None)

@@ -17,7 +17,7 @@ from qjs_infra.cells import Column, Kind, Values
 
 Page = list[Values]
 Pages = Generator[Page, None, None]
-PAGE_ROWS = 1000
+_PAGE_ROWS, _PAGE_CELLS = 1000, 100_000
 NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?")
 
 _READS = ("select ", "with ", "values ", "table ", "show ", "explain ", "describe ", "call ")
@@ -91,6 +91,10 @@ def changed(page: Page, changes: Mapping[int, Callable[[Any], str]]) -> Page:
     return list(zip(*columns, strict=True))
 
 
+def _page_rows(width: int) -> int:
+    return min(_PAGE_CELLS // max(width, 1), _PAGE_ROWS)
+
+
 def _kind(kinds: Mapping[Kind, set[int]], code: int) -> Kind:
     return next((kind for kind, codes in kinds.items() if code in codes), "text")
 
@@ -113,8 +117,8 @@ def _postgresql(database: Database, sql: str, _: None) -> tuple[list[Column], Pa
     changes = {place: tidy[code] for place, code in enumerate(types) if code in tidy}
 
     def pages() -> Pages:
-        with closing(cursor.stream(sql, size=PAGE_ROWS)) as rows:
-            while page := list(islice(rows, PAGE_ROWS)):
+        with closing(cursor.stream(sql, size=(size := _page_rows(len(types))))) as rows:
+            while page := list(islice(rows, size)):
                 yield changed(page, changes)
 
     return [Column(shape.fname(at).decode(), _kind(_POSTGRESQL_KINDS, code)) for at, code in enumerate(types)], pages()
@@ -130,7 +134,7 @@ def _mariadb(database: Database, sql: str, _: None) -> tuple[list[Column], Pages
 
     def pages() -> Pages:
         try:
-            while page := list(cursor.fetchmany(PAGE_ROWS)):
+            while page := list(cursor.fetchmany(_page_rows(len(described)))):
                 yield changed(
                     page,
                     {
@@ -170,7 +174,7 @@ def _sqlite(database: Database, sql: str, values: list[Any]) -> tuple[list[Colum
     shapes = [set[str]() for _ in names]
 
     def read() -> Pages:
-        while page := cursor.fetchmany(PAGE_ROWS):
+        while page := cursor.fetchmany(_page_rows(len(names))):
             for seen, column in zip(shapes, zip(*page, strict=True), strict=True):
                 seen |= _shapes(column)
             yield changed(page, dict.fromkeys(range(len(names)), _as_text))

@@ -82,14 +82,16 @@ class _Intake:
     def _load(self, file: Incoming, problems: Problems) -> None:
         loader, site = self._loader, self._site
         if not loader.table.exists and not self._is_dry and self._database.dialect == "mariadb":
-            self._receipts.forget()
+            self._receipts.forget_all()
             loader.create_ahead(file.path, problems, self._schema)
             problems = self._problems()
         with loader.transaction(commits=not self._is_dry):
             if self._is_loaded(file):  # by another job, while this one waited for its turn
                 return
-            # The receipts of a table that has been dropped stand for nothing.
-            self._receipts.forget(file.digest if loader.table.exists else None)
+            if not loader.table.exists:  # the receipts of a table that has been dropped stand for nothing
+                self._receipts.forget_all()
+            elif self._again:
+                self._receipts.forget([file.digest])
             loaded = loader.load(file.path, problems, self._schema)
             if file.has_changed():
                 raise _StillWritten
