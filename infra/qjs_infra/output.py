@@ -9,7 +9,17 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 from qjs_contracts.masking import Masker
 from qjs_infra.database import fetch
 
-PAGE_CHUNKS = 64
+_PAGE_BYTES, _PAGE_CHUNKS = 4 << 20, 2000
+
+# From the chunk that holds the place, which the index finds. A job that prints slowly leaves a chunk for each line.
+_PAGE = """
+SELECT attempt, start, deflated FROM (
+    SELECT *, sum(size) OVER (ORDER BY attempt, start ROWS UNBOUNDED PRECEDING) - size AS before FROM output
+    WHERE run_id = :run AND (attempt, start + size) > (:attempt, :offset) AND (attempt, start) >= (:attempt, (
+        SELECT coalesce(max(start), 0) FROM output WHERE run_id = :run AND attempt = :attempt AND start <= :offset))
+    ORDER BY attempt, start LIMIT :chunks
+) page WHERE before < :bytes ORDER BY attempt, start
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,14 +37,7 @@ class Page:
 async def read_output(db: AsyncConnection, run: int, place: Place, masker: Masker) -> Page:
     """A few megabytes at most, from `place` on. A cut, and the start of a further attempt, are stated in the text."""
     chunks = await fetch(
-        db,
-        """SELECT attempt, start, deflated FROM output
-           WHERE run_id = :run AND (attempt, start + size) > (:attempt, :offset) AND attempt >= :attempt
-           ORDER BY attempt, start LIMIT :most""",
-        run=run,
-        attempt=place.attempt,
-        offset=place.offset,
-        most=PAGE_CHUNKS,
+        db, _PAGE, run=run, attempt=place.attempt, offset=place.offset, chunks=_PAGE_CHUNKS, bytes=_PAGE_BYTES
     )
     pieces = []
     for chunk in chunks:
