@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
-from qjs_infra.database import execute, fetch, fetch_column, fetch_value
+from qjs_infra.database import execute, fetch_column, fetch_one, fetch_value
 from qjs_infra.state import TRUSTED_NOW, read_state
 
 _PAGE = 2000
@@ -29,7 +29,7 @@ AND (job.deleted_at IS NOT NULL OR EXISTS (
 """
 
 _OLDEST = f"""
-SELECT run.id, run.due_at < :before AS old, ({_DISPENSABLE}) AS dispensable
+SELECT max(run.id) AS last, bool_or(run.due_at < :before) AS old, array_agg(run.id) FILTER (WHERE {_DISPENSABLE}) AS runs
 FROM (SELECT * FROM run WHERE id > :after ORDER BY id LIMIT :page) run JOIN job ON job.id = run.job_id
 """
 
@@ -87,11 +87,9 @@ async def prune_old(engine: AsyncEngine) -> None:
         settings = (await read_state(db)).configuration.settings
         now = await fetch_value(db, TRUSTED_NOW)
         before, after = now - settings.keep_history, 0
-        while (page := await fetch(db, _OLDEST, before=before, after=after, page=_PAGE)) and any(
-            run.old for run in page
-        ):
-            await _remove(db, [run.id for run in page if run.dispensable])
-            after = max(run.id for run in page)
+        while (page := await fetch_one(db, _OLDEST, before=before, after=after, page=_PAGE)) and page.old:
+            await _remove(db, page.runs)
+            after = page.last
         for table, where in _OLD_ROWS.items():
             await _remove_rows(db, table, where, before)
         audit = "actor IS NOT NULL AND at < :before AND NOT unpublished"
