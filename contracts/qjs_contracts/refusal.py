@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 MOST_PROBLEMS = 20
+_MOST_COMPARED = 100  # difflib takes seconds over 100,000 names, so of more than these it gets the likeliest
 
 
 class Placed(str):
@@ -46,7 +47,14 @@ class TooMany(Refused):
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known word, with a leading space; empty when none is near."""
     by_key = {word.casefold(): word for word in known}
-    near = get_close_matches(name.casefold(), by_key, n=1)
+    keys: Iterable[str] = by_key
+    if len(by_key) > _MOST_COMPARED:
+        from rapidfuzz import fuzz, process
+
+        keys = [
+            key for key, *_ in process.extract(name.casefold(), list(by_key), scorer=fuzz.ratio, limit=_MOST_COMPARED)
+        ]
+    near = get_close_matches(name.casefold(), keys, n=1)
     return f' Did you mean "{by_key[near[0]]}"?' if near else ""
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from qjs_console import secret_store
 from qjs_console.api.access import Admin, Db, Editing, Operator, Secrets
+from qjs_console.bulk import in_bulk
 from qjs_console.definitions import entries
 from qjs_console.definitions.apply import apply, editing
 from qjs_console.definitions.export import export, list_revisions
@@ -45,15 +46,17 @@ class Edit(BaseModel):
 @router.post("/definitions")
 async def apply_definitions(caller: Admin, request: Request, vault: Secrets, given: Files) -> Applied:
     """Create or update what the files define, all or none, and leave the rest alone."""
-    documents = await asyncio.to_thread(read_documents, [(file.name, file.text) for file in given.files])
-    async with editing(request.app.state.engine) as db:
-        return await apply(db, vault, caller.name, documents, dry_run=given.dry_run, overwrite=given.overwrite)
+    with in_bulk():
+        documents = await asyncio.to_thread(read_documents, [(file.name, file.text) for file in given.files])
+        async with editing(request.app.state.engine) as db:
+            return await apply(db, vault, caller.name, documents, dry_run=given.dry_run, overwrite=given.overwrite)
 
 
 @router.get("/definitions", response_class=PlainTextResponse)
 async def export_definitions(caller: Operator, db: Db, job: Annotated[list[str] | None, Query()] = None) -> str:
     """Everything as YAML, or only the given jobs."""
-    return await export(db, [(await find_job(db, caller, name)).id for name in job] if job else None)
+    with in_bulk():
+        return await export(db, [(await find_job(db, caller, name)).id for name in job] if job else None)
 
 
 @router.get("/definitions/schema")

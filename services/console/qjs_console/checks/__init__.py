@@ -1,7 +1,7 @@
 """The checks behind `qjs doctor`. To add one, write a function that yields `Check`s and list it here."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -9,7 +9,7 @@ from qjs_console.checks import machines, mail, servers, work
 from qjs_console.checks.installation import ActiveJob, Check, Installation, failed
 from qjs_console.control import read_status
 from qjs_infra.backups import is_freshly_restored
-from qjs_infra.database import describe, execute, fetch
+from qjs_infra.database import Record, describe, execute, fetch
 from qjs_infra.state import job_of, read_state
 from qjs_infra.vault import Vault
 
@@ -48,14 +48,19 @@ async def _beside(check: Checker, here: Installation) -> list[Check]:
         return [failed(check.__name__, f"It could not be checked: {describe(error)}")]
 
 
-async def run_checks(db: AsyncConnection, broker_url: str | None, vault: Vault | None = None) -> list[Check]:
-    await execute(db, "SET LOCAL idle_in_transaction_session_timeout = '60s'")
+def _read(rows: Sequence[Record]) -> tuple[list[ActiveJob], list[Check]]:
     jobs, broken = [], []
-    for row in await fetch(db, _JOBS):
+    for row in rows:
         try:
             jobs.append(ActiveJob(row.name, job_of(row.definition), row.steps))
         except ValueError:
             broken.append(failed(f"job {row.name}", "Its definition cannot be read. Apply it again."))
+    return jobs, broken
+
+
+async def run_checks(db: AsyncConnection, broker_url: str | None, vault: Vault | None = None) -> list[Check]:
+    await execute(db, "SET LOCAL idle_in_transaction_session_timeout = '60s'")
+    jobs, broken = await asyncio.to_thread(_read, await fetch(db, _JOBS))
     configuration, secrets = (await read_state(db)).configuration, await vault.read_all(db) if vault else None
     here = Installation(
         db, broker_url, configuration, await read_status(db), jobs, secrets, await is_freshly_restored(db)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -63,10 +64,13 @@ class Installation:
     """Those that the key at hand opens; None with no key."""
     is_freshly_restored: bool
 
+    @cached_property
+    def _live(self) -> set[str]:
+        return {one.machine.lower() for one in self.status.processes if one.machine and one.state != "overdue"}
+
     def machines_of(self, job: Job) -> list[str]:
         """Those of the job's machines that have a live executor, in lower case."""
-        live = {one.machine.lower() for one in self.status.processes if one.machine and one.state != "overdue"}
-        return sorted(live if job.on_any_machine else live.intersection(map(str.lower, job.machine)))
+        return sorted(self._live if job.on_any_machine else self._live.intersection(map(str.lower, job.machine)))
 
     def uses(self, one: ActiveJob) -> Iterator[Use]:
         """What its steps and its watch name, and what those entries name in turn."""

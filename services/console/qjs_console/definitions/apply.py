@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
@@ -12,7 +12,7 @@ from qjs_console.definitions.listing import list_anew
 from qjs_console.definitions.plan import Plan
 from qjs_console.definitions.present import read_present, stored_callers
 from qjs_console.definitions.referrers import check_renames
-from qjs_console.definitions.revisions import describe_change, write_jobs
+from qjs_console.definitions.revisions import describe_change, draft_jobs, enact_jobs
 from qjs_console.definitions.table_checks import check_against_tables
 from qjs_console.definitions.warnings import warnings_of
 from qjs_console.secret_store import set_secret
@@ -20,6 +20,7 @@ from qjs_console.views import Applied, Change
 from qjs_contracts.configuration import Configuration
 from qjs_contracts.documents import Document
 from qjs_contracts.events import Event
+from qjs_contracts.refusal import Refused
 from qjs_infra.database import as_json, execute, fetch_column
 from qjs_infra.reschedule import reschedule_all
 from qjs_infra.state import read_state
@@ -85,25 +86,40 @@ def _summary(plan: Plan, warnings: list[str]) -> Applied:
     return Applied(changes=changes, unchanged=plan.unchanged, warnings=warnings_of(plan) + warnings)
 
 
+async def _plan(db: AsyncConnection, vault: Vault, documents: list[Document]) -> Plan:
+    """The other jobs are read only when they are missed: as one that a file names, or as the nearest to a wrong name."""
+    with suppress(Refused):
+        return await asyncio.to_thread(Plan, documents, await read_present(db, vault, documents))
+    return await asyncio.to_thread(Plan, documents, await read_present(db, vault, documents, every_job=True))
+
+
+async def _write(db: AsyncConnection, vault: Vault, plan: Plan, author: str) -> None:
+    """No job starts once it has the turn, so it takes that as late as it can."""
+    for kind, name, change in plan.configured:
+        await log_event(db, Event.CONFIGURATION_CHANGED, actor=author, detail=f'{kind} "{name}" was {change}')
+    # A new zone or calendar is worked into the jobs as they are stored, so it must come before their drafts.
+    retimes = _timing(plan.configuration) != _timing(plan.present.configuration)
+    ids = None if retimes else await draft_jobs(db, plan, author)
+    await execute(db, "SELECT qjs_take_turn()")
+    if plan.configured:
+        await write_configuration(db, plan.configuration)
+    for name, value in plan.secrets.items():
+        await set_secret(db, vault, author, name, value)
+    await enact_jobs(db, plan, author, await draft_jobs(db, plan, author) if ids is None else ids)
+    await _write_rules(db, plan, author)
+
+
 async def apply(
     db: AsyncConnection, vault: Vault, author: str, documents: list[Document], *, dry_run: bool, overwrite: bool = False
 ) -> Applied:
     """`db` comes from `editing`."""
     documents = documents + await stored_callers(db, documents)
-    plan = await asyncio.to_thread(Plan, documents, await read_present(db, vault, documents))
+    plan = await _plan(db, vault, documents)
     await check_renames(db, plan)
     warnings = await check_edits(db, plan, overwrite=overwrite) + await check_against_tables(db.engine, vault, plan)
     if not dry_run:
         await note_edits(db, plan, author)
     if not dry_run and (plan.jobs or plan.configured):
-        await execute(db, "SELECT qjs_take_turn()")
-        if plan.configured:
-            await write_configuration(db, plan.configuration)
-        for kind, name, change in plan.configured:
-            await log_event(db, Event.CONFIGURATION_CHANGED, actor=author, detail=f'{kind} "{name}" was {change}')
-        for name, value in plan.secrets.items():
-            await set_secret(db, vault, author, name, value)
-        await write_jobs(db, plan, author)
-        await _write_rules(db, plan, author)
+        await _write(db, vault, plan, author)
     await db.commit()
     return await asyncio.to_thread(_summary, plan, warnings)

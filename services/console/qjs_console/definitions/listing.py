@@ -14,9 +14,8 @@ from qjs_infra.state import job_of
 _PAGE = 2000
 _WRITE = """
 INSERT INTO listing
-SELECT filled.* FROM jsonb_array_elements(:rows) given JOIN job ON job.id = (given ->> 'job_id')::bigint,
-    jsonb_populate_record(NULL::listing, given || jsonb_build_object(
-        'revision', (SELECT number FROM revision WHERE id = job.revision_id))) filled
+SELECT filled.* FROM jsonb_array_elements(:rows) given, jsonb_populate_record(NULL::listing, given || jsonb_build_object(
+    'revision', (SELECT max(number) FROM revision WHERE job_id = (given ->> 'job_id')::bigint))) filled
 """
 
 

@@ -18,6 +18,25 @@ SELECT job.key, job.name, revision.definition FROM job JOIN revision ON revision
 WHERE job.deleted_at IS NULL AND (revision.work IS NOT NULL OR revision.definition @? '$.steps[*].qfilestep')
 """
 
+_EVERY_JOB = "SELECT key, id, name FROM job WHERE deleted_at IS NULL"
+_SOME_JOBS = f"{_EVERY_JOB} AND key = ANY (:keys) UNION {_EVERY_JOB} AND id = ANY (:ids)"
+_NAMED_JOBS = """
+SELECT key, job.id, job.name, revision.definition, revision.work
+FROM unnest(CAST(:named AS text[])) named (key) JOIN job USING (key) JOIN revision ON revision.id = job.revision_id
+WHERE job.deleted_at IS NULL
+"""
+
+_ANCESTRY = """
+WITH RECURSIVE above (child_id, parent_id) AS (
+    SELECT CAST(NULL AS bigint), id FROM job WHERE key = ANY (:parents) AND deleted_at IS NULL
+    UNION
+    SELECT link.* FROM above, LATERAL (
+        SELECT child_id, parent_id FROM dependency WHERE child_id = above.parent_id
+        UNION SELECT child_id, parent_id FROM fallback WHERE child_id = above.parent_id) link
+)
+SELECT * FROM above WHERE child_id IS NOT NULL
+"""
+
 
 @dataclass(frozen=True, slots=True)
 class KnownJob:
@@ -53,34 +72,26 @@ async def stored_callers(db: AsyncConnection, documents: list[Document]) -> list
     return [Document(None, tree, Definitions.model_validate(tree))]
 
 
-async def read_present(db: AsyncConnection, vault: Vault, documents: list[Document]) -> Present:
-    given = [document.definitions for document in documents]
-    jobs = [(name, job) for one in given for name, job in one.jobs.items()]
-    named = [name.casefold() for name, _ in jobs] + [job.renamed_from.casefold() for _, job in jobs if job.renamed_from]
-    # Other jobs matter only where they are named, and as the nearest name to one that does not exist.
-    with_others = any(
-        job.run_if_done or job.run_if_failed or job.run or any(any(step.uses()) for step in job.steps)
-        for _, job in jobs
+async def read_present(
+    db: AsyncConnection, vault: Vault, documents: list[Document], *, every_job: bool = False
+) -> Present:
+    """Of the jobs: those that the files define, and their ancestors, through which alone they could close a cycle."""
+    jobs = [(name, job) for document in documents for name, job in document.definitions.jobs.items()]
+    named = {name.casefold() for own, job in jobs for name in (own, job.renamed_from or own)}
+    parents = list({name.casefold() for _, job in jobs for name in job.run_if_done + job.run_if_failed} - named)
+    links = await fetch(db, _ANCESTRY, parents=parents)
+    others = (
+        await fetch(db, _EVERY_JOB)
+        if every_job
+        else await fetch(db, _SOME_JOBS, keys=parents, ids=[link.parent_id for link in links])
     )
-    with_others = with_others or any(one.rules or one.webhooks or one.formats for one in given)
-    known = await fetch(
-        db,
-        f"""SELECT key, job.id, job.name, revision.definition, revision.work
-            FROM job {"LEFT" if with_others else ""} JOIN unnest(CAST(:named AS text[])) named (key) USING (key)
-            LEFT JOIN revision ON revision.id = job.revision_id AND named.key IS NOT NULL
-            WHERE job.deleted_at IS NULL""",
-        named=named,
-    )
-    links = (
-        await fetch(db, "SELECT child_id, parent_id FROM dependency UNION SELECT child_id, parent_id FROM fallback")
-        if with_others
-        else []
-    )
+    known = {key: KnownJob(number, name, None, None) for key, number, name in others}
+    known |= {key: KnownJob(*job) for key, *job in await fetch(db, _NAMED_JOBS, named=list(named))}
     state = await read_state(db)
     return Present(
         state.now,
         state.configuration,
-        {row.key: KnownJob(row.id, row.name, row.definition, row.work) for row in known},
+        known,
         [(link.child_id, link.parent_id) for link in links],
         {row.key: (row.name, row.definition) for row in await fetch(db, "SELECT key, name, definition FROM rule")},
         await vault.read_all(db),

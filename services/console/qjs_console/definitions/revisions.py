@@ -1,6 +1,6 @@
-"""Writing jobs and their revisions. The caller has the turn."""
+"""Writing jobs and their revisions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -43,9 +43,8 @@ WHERE job.id = given.id
 _REVISE = """
 WITH given AS MATERIALIZED (
     SELECT * FROM jsonb_to_recordset(:jobs) AS given (
-        id bigint, name text, key text, definition jsonb, machine text, secrets text[], retry_delays float8[],
-        slow_after float8, late_after float8, notifies boolean, run_order int, at_startup boolean,
-        notable_only boolean, detail text, work jsonb)
+        id bigint, name text, definition jsonb, machine text, secrets text[], retry_delays float8[],
+        slow_after float8, late_after float8, notifies boolean, detail text, work jsonb)
 ), made AS (
     INSERT INTO revision (job_id, number, name, author, made_at, definition, machine, secrets, retry_delays,
                           slow_after, late_after, notifies, work)
@@ -53,18 +52,22 @@ WITH given AS MATERIALIZED (
            definition, machine, secrets, retry_delays, make_interval(secs => slow_after),
            make_interval(secs => late_after), notifies, work
     FROM given
-    RETURNING id, job_id, number, made_at
-), logged AS (
-    INSERT INTO event (type, at, job_id, machine, actor, data)
-    SELECT CASE number WHEN 1 THEN 'JobCreated' ELSE 'JobChanged' END, made_at, job_id, machine, :author,
-           jsonb_strip_nulls(jsonb_build_object('job', name, 'revision', number, 'detail', detail))
-    FROM made JOIN given ON given.id = made.job_id
+    RETURNING job_id, number, made_at
 )
-UPDATE job
-SET name = given.name, key = given.key, revision_id = made.id, run_order = given.run_order,
-    at_startup = given.at_startup, notable_only = given.notable_only
+INSERT INTO event (type, at, job_id, machine, actor, data)
+SELECT CASE number WHEN 1 THEN 'JobCreated' ELSE 'JobChanged' END, made_at, job_id, machine, :author,
+       jsonb_strip_nulls(jsonb_build_object('job', name, 'revision', number, 'detail', detail))
 FROM made JOIN given ON given.id = made.job_id
-WHERE job.id = made.job_id
+"""
+
+_ADOPT = """
+UPDATE job
+SET name = given.name, key = given.key, run_order = given.run_order, at_startup = given.at_startup,
+    notable_only = given.notable_only,
+    revision_id = (SELECT id FROM revision WHERE job_id = job.id ORDER BY number DESC LIMIT 1)
+FROM jsonb_to_recordset(:jobs)
+    AS given (id bigint, name text, key text, run_order int, at_startup boolean, notable_only boolean)
+WHERE job.id = given.id
 """
 
 _LINK = """
@@ -100,7 +103,6 @@ def _revision(job_id: int, name: str, job: Job, definition: dict[str, Any], work
     return {
         "id": job_id,
         "name": name,
-        "key": name.casefold(),
         "definition": definition,
         "machine": job.machine[0],
         "work": work,
@@ -109,11 +111,18 @@ def _revision(job_id: int, name: str, job: Job, definition: dict[str, Any], work
         "slow_after": job.slow_after.total_seconds(),
         "late_after": job.late_after.total_seconds(),
         "notifies": bool(job.notify.lan or job.notify.on_run),
-        "run_order": job.run_order,
-        "at_startup": any(schedule.startup for schedule in job.schedule),
-        "notable_only": job.history == "notable",
         "detail": detail,
     }
+
+
+async def _adopt(db: AsyncConnection, jobs: list[tuple[int, str, Job]]) -> None:
+    """Each job goes by its newest revision from now on."""
+    rows = [
+        {"id": job_id, "name": name, "key": name.casefold(), "run_order": job.run_order}
+        | {"at_startup": any(one.startup for one in job.schedule), "notable_only": job.history == "notable"}
+        for job_id, name, job in jobs
+    ]
+    await execute(db, _ADOPT, jobs=as_json(rows))
 
 
 def describe_change(change: JobChange) -> str:
@@ -136,7 +145,7 @@ async def _follow_revisions(db: AsyncConnection, job_ids: Sequence[int]) -> None
 
 async def _rename_in_children(db: AsyncConnection, author: str, renamed: Sequence[JobChange]) -> list[int]:
     new_names = {one.known.name.casefold(): one.name for one in renamed if one.known}
-    revisions = []
+    revisions, children = [], []
     for child in await fetch(
         db,
         """SELECT job.id, job.name, revision.definition::text, revision.work FROM job JOIN revision ON revision.id = job.revision_id
@@ -150,15 +159,42 @@ async def _rename_in_children(db: AsyncConnection, author: str, renamed: Sequenc
         )
         if job.stored() != before.stored():
             revisions.append(_revision(child.id, child.name, job, job.stored(), child.work, "a parent was renamed"))
+            children.append((child.id, child.name, job))
     await execute(db, _REVISE, jobs=as_json(revisions), author=author)
+    await _adopt(db, children)
     return [revision["id"] for revision in revisions]
 
 
-async def write_jobs(db: AsyncConnection, plan: Plan, author: str) -> None:
+async def _link(db: AsyncConnection, jobs: Sequence[JobChange], ids: dict[str, int]) -> None:
+    children = [one.known.id for one in jobs if one.known]
+    links = [
+        {"child_id": ids[one.name.casefold()], "parent_id": ids[parent.casefold()], "triggers": not one.job.schedule}
+        for one in jobs
+        for parent in one.job.run_if_done
+    ]
+    await execute(db, _LINK, links=as_json(links), children=children)
+    fallbacks = [[ids[one.name.casefold()], ids[parent.casefold()]] for one in jobs for parent in one.job.run_if_failed]
+    await execute(db, "DELETE FROM fallback WHERE child_id = ANY (:children)", children=children)
+    await execute(
+        db,
+        """INSERT INTO fallback (child_id, parent_id)
+           SELECT (link -> 0)::bigint, (link -> 1)::bigint FROM jsonb_array_elements(:links) link""",
+        links=as_json(fallbacks),
+    )
+
+
+def _pages(jobs: Sequence[JobChange]) -> Iterator[Sequence[JobChange]]:
+    return (jobs[start : start + _PAGE] for start in range(0, len(jobs), _PAGE))
+
+
+async def draft_jobs(db: AsyncConnection, plan: Plan, author: str) -> dict[str, int]:
+    """All that no tick sees before the commit, and so needs no turn: the revisions, and the whole of each new job.
+
+    Returns the ids of the jobs, by key.
+    """
     now = plan.present.now
     ids = {plan.changes.key_of(key): job.id for key, job in plan.present.jobs.items()}
-    for start in range(0, len(plan.jobs), _PAGE):
-        page = plan.jobs[start : start + _PAGE]
+    for page in _pages(plan.jobs):
         new = [
             {"name": one.name, "key": one.name.casefold(), "active": one.job.active, "next_run": one.next_run}
             | {"hold": one.job.hold}
@@ -166,37 +202,31 @@ async def write_jobs(db: AsyncConnection, plan: Plan, author: str) -> None:
             if not one.known
         ]
         ids.update((row.key, row.id) for row in await fetch(db, _NEW_JOBS, jobs=as_json(new), author=author, now=now))
-        retimed = [
-            {"id": one.known.id, "active": one.job.active, "next_run": one.next_run}
-            for one in page
-            if one.known and one.retimed
-        ]
-        await execute(db, _RETIME, jobs=as_json(retimed), now=now)
         revisions = [
             _revision(ids[one.name.casefold()], one.name, one.job, one.definition, one.work, describe_change(one))
             for one in page
         ]
         await execute(db, _REVISE, jobs=as_json(revisions), author=author)
+        await _adopt(db, [(ids[one.name.casefold()], one.name, one.job) for one in page if not one.known])
         await list_as(db, plan.configuration, ((ids[one.name.casefold()], one.name, one.job) for one in page))
+    await _link(db, [one for one in plan.jobs if not one.known], ids)
+    return ids
 
-    links = [
-        {"child_id": ids[one.name.casefold()], "parent_id": ids[parent.casefold()], "triggers": not one.job.schedule}
-        for one in plan.jobs
-        for parent in one.job.run_if_done
-    ]
-    revised = [one.known.id for one in plan.jobs if one.known]
-    await execute(db, _LINK, links=as_json(links), children=revised)
-    fallbacks = [
-        [ids[one.name.casefold()], ids[parent.casefold()]] for one in plan.jobs for parent in one.job.run_if_failed
-    ]
-    await execute(db, "DELETE FROM fallback WHERE child_id = ANY (:children)", children=revised)
-    await execute(
-        db,
-        """INSERT INTO fallback (child_id, parent_id)
-           SELECT (link -> 0)::bigint, (link -> 1)::bigint FROM jsonb_array_elements(:links) link""",
-        links=as_json(fallbacks),
-    )
-    if renamed := [one for one in plan.jobs if one.known and one.known.name != one.name]:
+
+async def enact_jobs(db: AsyncConnection, plan: Plan, author: str, ids: dict[str, int]) -> None:
+    """The jobs that were there already take their drafts. The caller has the turn."""
+    changed = [one for one in plan.jobs if one.known]
+    for page in _pages(changed):
+        retimed = [
+            {"id": ids[one.name.casefold()], "active": one.job.active, "next_run": one.next_run}
+            for one in page
+            if one.retimed
+        ]
+        await execute(db, _RETIME, jobs=as_json(retimed), now=plan.present.now)
+        await _adopt(db, [(ids[one.name.casefold()], one.name, one.job) for one in page])
+    await _link(db, [one for one in changed if not {"schedule", *PARENT_KEYS}.isdisjoint(one.changed_keys)], ids)
+    revised = [ids[one.name.casefold()] for one in changed]
+    if renamed := [one for one in changed if one.known and one.known.name != one.name]:
         revised += (children := await _rename_in_children(db, author, renamed))
         await list_anew(db, plan.configuration, children)
     await _follow_revisions(db, revised)

@@ -1,6 +1,7 @@
 """What definitions need that is not there yet, but may come. Each thing is named once, where it is first used."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from qjs_console.definitions.job_changes import JobChange
@@ -15,6 +16,8 @@ from qjs_contracts.steps.qfilestep import Scan
 from qjs_contracts.yaml_tree import Path
 
 Found = Iterator[tuple[Path, str]]
+IsNew = Callable[[str, str], bool]
+"""True the first time for each kind and name, so that the nearest known name is looked for once, not for each job."""
 
 
 def _secrets(plan: Plan, path: Path, part: Any) -> Found:
@@ -23,20 +26,20 @@ def _secrets(plan: Plan, path: Path, part: Any) -> Found:
             yield path, f'the secret "{name}" is not set yet. Set it with: qjs secret set {name}'
 
 
-def _users(plan: Plan, path: Path, users: list[str]) -> Found:
+def _users(plan: Plan, is_new: IsNew, path: Path, users: list[str]) -> Found:
     known = plan.present.users
-    return ((path, no_such("user", user, known)) for user in users if user.casefold() not in known)
+    return ((path, no_such("user", one, known)) for one in users if one.casefold() not in known and is_new("user", one))
 
 
-def _of_job(plan: Plan, change: JobChange) -> Found:
+def _of_job(plan: Plan, is_new: IsNew, change: JobChange) -> Found:
     job, path, machines = change.job, ["jobs", change.name], plan.present.machines
     yield from _secrets(plan, path, change.with_placeholders)
     for machine in [] if job.on_any_machine else job.machine:
-        if machine.lower() not in machines:
+        if machine.lower() not in machines and is_new("machine", machine):
             hint = did_you_mean(machine, machines.values())
             yield [*path, "machine"], f'"{machine}" has not connected yet, so its jobs will wait.{hint}'
-    yield from _users(plan, [*path, "notify"], job.notify.lan)
-    yield from _users(plan, [*path, "users"], job.users)
+    yield from _users(plan, is_new, [*path, "notify"], job.notify.lan)
+    yield from _users(plan, is_new, [*path, "users"], job.users)
     if MAIL not in plan.configuration.connections and (
         job.report or job.notify.on_error or job.notify.on_run or job.notify.on_slow
     ):
@@ -47,11 +50,13 @@ def _of_job(plan: Plan, change: JobChange) -> Found:
     for step in (step for step in change.steps if "qfilestep" in step):
         if plan.configuration.accounts is None:
             yield path, "nothing under accounts says yet where the firm keeps its accounts, so QFileStep will fail."
-        elif (trigger := Scan.model_validate(step["qfilestep"]).trigger) not in plan.triggers:
+        elif (trigger := Scan.model_validate(step["qfilestep"]).trigger) not in plan.triggers and is_new(
+            "trigger", trigger
+        ):
             yield path, f"no active rule has the trigger {trigger}.{did_you_mean(trigger, plan.triggers)}"
 
 
-def _of_document(plan: Plan, document: Document) -> Found:
+def _of_document(plan: Plan, is_new: IsNew, document: Document) -> Found:
     for section in ("connections", "webhooks", "identity_providers"):
         for name, entry in getattr(document.definitions, section).items():
             yield from _secrets(plan, [section, name], entry.stored())
@@ -66,15 +71,21 @@ def _of_document(plan: Plan, document: Document) -> Found:
                 f"for other programs' changes to set off {rule.trigger}, run: qjs triggers install",
             )
         for action in rule.actions:
-            yield from _users(plan, ["rules", name], action.lan_mail.to if action.lan_mail else [])
+            yield from _users(plan, is_new, ["rules", name], action.lan_mail.to if action.lan_mail else [])
     for name in document.definitions.jobs:
-        yield from _of_job(plan, plan.changes.named[name.casefold()])
+        yield from _of_job(plan, is_new, plan.changes.named[name.casefold()])
 
 
 def warnings_of(plan: Plan) -> list[str]:
     found: dict[str, str] = {}
+    seen = Counter[tuple[str, str]]()
+
+    def is_new(kind: str, name: str) -> bool:
+        seen[kind, name] += 1
+        return seen[kind, name] == 1
+
     for document in (document for document in plan.documents if document.file):
-        for path, message in _of_document(plan, document):
+        for path, message in _of_document(plan, is_new, document):
             if message not in found:
                 found[message] = document.at(path, message)
             if len(found) > MOST_PROBLEMS:
