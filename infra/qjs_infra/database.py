@@ -8,8 +8,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any
+from urllib.parse import urlsplit
 
 import asyncpg
 from pydantic_core import from_json, to_json
@@ -48,6 +49,14 @@ def session_name(service: str) -> str:
     return f"qjs {service} {os.getpid()}@{socket.gethostname()}"[:63]
 
 
+@cache
+def _servers(url: str) -> list[tuple[str, str]]:
+    """Each host of a URL, with a URL of its own. One that has failed this process goes to the end."""
+    parts = urlsplit(url)
+    user, at, addresses = parts.netloc.rpartition("@")
+    return [(address, parts._replace(netloc=user + at + address).geturl()) for address in addresses.split(",")]
+
+
 @dataclass(frozen=True)
 class Database:
     url: str = field(repr=False)
@@ -57,7 +66,21 @@ class Database:
 
     async def connect(self) -> "asyncpg.Connection[Any]":
         settings = {**_SESSION, **self.session, "application_name": session_name(self.service)}
-        return await asyncpg.connect(self.url, server_settings=settings, timeout=5, command_timeout=self.patience)
+        connect = partial(asyncpg.connect, server_settings=settings, timeout=5, command_timeout=self.patience)
+        if len(servers := _servers(self.url)) == 1:
+            return await connect(self.url)
+        # Given them all, the driver would settle for a standby, and spend its whole time on one that is silent.
+        troubles = {}
+        for address, url in list(servers):
+            try:
+                return await connect(url, target_session_attrs="primary")
+            except BaseException as error:
+                servers.sort(key=lambda server: server[0] == address)  # also when the caller has lost patience
+                if not isinstance(error, (*DATABASE_ERRORS, asyncpg.TargetServerAttributeNotMatched)):
+                    raise
+                is_standby = isinstance(error, asyncpg.TargetServerAttributeNotMatched)
+                troubles[address] = "it is a standby" if is_standby else describe(error)
+        raise ConnectionError("; ".join(f"{address}: {trouble}" for address, trouble in sorted(troubles.items())))
 
     def engine(self, *, check: bool = False) -> AsyncEngine:
         """`check` tests each connection before use; a loop needs no such test, since it tries again."""

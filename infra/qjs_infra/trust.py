@@ -55,6 +55,10 @@ def check_database_url(url: str) -> None:
 def check_broker_url(url: str) -> None:
     """Likewise for the broker, whose client takes `cafile` with amqp://, and then speaks in the clear."""
     scheme, options = _options("QJS_BROKER_URL", url, "amqp", "amqps")
+    if "," in urlsplit(url).netloc.rpartition("@")[2]:
+        raise Refused(
+            "QJS_BROKER_URL: it names one host. For a cluster, give the name or address that leads to every node."
+        )
     if scheme == "amqp" and (idle := sorted(options.keys() & {"cafile", "capath", "cadata", "certfile"})):
         raise Refused(f"QJS_BROKER_URL: amqp:// does not use {idle[0]}. For TLS, begin with amqps://.")
     if ca_file := options.get("cafile"):
