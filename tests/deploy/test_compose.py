@@ -8,7 +8,7 @@ import pytest
 
 from qjs_infra.embedded.packages import server_prefix
 from tests.support.compose import Stack, checkout, compose, make_secrets, services_of
-from tests.support.readme import readme_job
+from tests.support.manual import readme_job
 from tests.support.servers import sql, until
 
 EVERY_PROFILE = ("--profile", "*")

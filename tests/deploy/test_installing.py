@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.compose import ROOT
 from tests.support.firm import running_firm
-from tests.support.readme import readme_job
+from tests.support.manual import readme_job
 
 PIP = (sys.executable, "-m", "pip", "--quiet")
 
