@@ -41,15 +41,6 @@ def test_nothing_outside_a_named_folder_can_be_reached(firm, logs):
         firm.apply({"attach": {"steps": [{"attach": "log/x"}]}})
 
 
-def test_files_of_one_name_are_all_saved(firm, logs):
-    for day in ("mon", "tue"):
-        (logs / day).mkdir()
-        (logs / day / "log.txt").write_text(day)
-    firm.run("attach", {"steps": [{"attach": "logs/mon/log.txt"}, {"attach": "logs/tue/log.txt"}]})
-    firm.qjs("files", "attach", "--to", logs / "saved")
-    assert sorted(file.read_text() for file in (logs / "saved").iterdir()) == ["mon", "tue"]
-
-
 def test_a_file_past_the_cap_fails_its_step_and_is_never_cut(firm, logs):
     (logs / "large").write_bytes(b"x" * (2**20 + 1))
     firm.apply(settings={"max_file_mb": 1})

@@ -184,6 +184,13 @@ def test_each_recipient_gets_only_their_own_rows(db, clients, mailbox):
 
 
 @on_postgresql
+def test_each_recipients_file_is_saved_although_they_share_a_name(db, clients, tmp_path):
+    run = db.run("bulk_mail", **clients | {"file": "statement.csv"}, record={"type": "client", "id": "{id}"})
+    db.firm.qjs("files", run["id"], "--to", tmp_path / "saved")
+    assert len({file.read_bytes() for file in (tmp_path / "saved").glob("statement*.csv")}) == 2
+
+
+@on_postgresql
 def test_nobody_is_mailed_when_an_address_is_bad_or_the_rows_are_not_chosen(db, clients):
     assert "everyone would get all its rows" in db.run("bulk_mail", **clients | {"query": ALL})["detail"]
     db.sql("update client set email = 'nobody' where id = '01234'")
