@@ -39,7 +39,10 @@ def server_prefix() -> Path:
 def install_servers() -> Path:
     prefix = server_prefix()
     # In a process of its own, so that the installer's memory and threads do not stay with the supervisor.
-    if not (prefix / ".complete").exists() and subprocess.call([sys.executable, "-m", __name__], umask=0o022):
+    if not (prefix / ".complete").exists():
+        subprocess.call([sys.executable, "-m", __name__], umask=0o022)
+    # Not by the exit status: the installer's process can die on its way out, after its work is done.
+    if not (prefix / ".complete").exists():
         raise Refused(
             "PostgreSQL and RabbitMQ could not be installed. Check the network, name a mirror of conda-forge in "
             "QJS_CONDA_CHANNEL, or set QJS_DATABASE_URL and QJS_BROKER_URL to servers of your own."
