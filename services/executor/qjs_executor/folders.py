@@ -73,7 +73,7 @@ class Folders:
         folders, (*above, last) = [Path(placed.root)], placed.parts or [""]
 
         def names(folder: Path, part: str) -> list[str]:
-            if placed.any_case or "*" in part or "?" in part:
+            if placed.any_case or "*" in part or "?" in part or not os.path.lexists(folder / part):
                 return [name for name in _names(self._inside(folder)) if matches(name, part)]
             return [part]
 
