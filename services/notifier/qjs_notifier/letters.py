@@ -19,6 +19,7 @@ from qjs_notifier.throttle import Trouble, is_over, worth_telling
 
 _END_OF_OUTPUT = 8 * 1024
 _A_DAY = timedelta(hours=20)
+_A_MAIL_OF_THE_RUN = "SELECT id FROM delivery WHERE run_id = :run AND kind = 'report' LIMIT 1"
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,7 @@ class Writer:
 
     def _facts(self, event: Record) -> str:
         zone, error, seconds = self._configuration.zone, event.error or {}, event.data.get("seconds")
+        console = self._configuration.settings.public_url
         facts = {
             "Job": event.job + (f" ({description})" if (description := job_of(event.definition).description) else ""),
             "Run": f"{event.run_id}" + (f", attempt {attempt}" if (attempt := event.data["attempt"]) > 1 else ""),
@@ -77,6 +79,7 @@ class Writer:
             "Program": error.get("program"),
             "Line": error.get("line"),
             "Exit code": event.data.get("exit_code"),
+            "Console": console and f"{console.rstrip('/')}/runs/{event.run_id}",
         }
         return "\n".join(f"{name + ':':<11}{value}" for name, value in facts.items() if value is not None)
 
@@ -110,13 +113,14 @@ class Writer:
         if trouble.seen > 1:
             parts.insert(1, f"It has failed {self._tally(trouble)}.")
         if event.hold_reason:
+            way_out = f"qjs run {name} --resume"
+            if event.data.get("cause") == "mail":
+                was_mailed = await fetch_column(self._db, _A_MAIL_OF_THE_RUN, run=event.run_id)
+                again = f"qjs run {name}  # no mail was written, so its steps must run again"
+                way_out = f"qjs resend --run {event.run_id}" if was_mailed else again
             parts.append(
-                f"The job is on hold ({event.hold_reason}). When the cause is mended:\n  qjs release {name}\n"
-                + (
-                    f"  qjs resend --run {event.run_id}"
-                    if event.data.get("cause") == "mail"
-                    else f"  qjs run {name} --resume"
-                )
+                f"The job is on hold ({event.hold_reason}). When the cause is mended, use its button on the console's "
+                f"Tonight page, or:\n  qjs release {name}\n  {way_out}"
             )
         if output := await output_text(self._db, event.run_id, _END_OF_OUTPUT, self._masker):
             parts.append(f"The end of its output (all of it: qjs logs {event.run_id}):\n\n{output}")
