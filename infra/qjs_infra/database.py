@@ -26,6 +26,8 @@ Holder = Callable[..., Awaitable[Any]]
 
 DATABASE_ERRORS = (OSError, DBAPIError, PoolTimeout, asyncpg.PostgresError, asyncpg.InterfaceError)
 
+_MOST_IN_USE = 15
+
 # A process that freezes inside a transaction must not keep the others from their turn.
 _SESSION = {"idle_in_transaction_session_timeout": "10s", "jit": "off", "timezone": "UTC"}
 
@@ -63,6 +65,8 @@ class Database:
     service: str
     session: Mapping[str, str] = field(default_factory=dict)
     patience: float = 60
+    kept: int = 5
+    """Connections that an engine keeps open while it has no use for them."""
 
     async def connect(self) -> "asyncpg.Connection[Any]":
         settings = {**_SESSION, **self.session, "application_name": session_name(self.service)}
@@ -89,6 +93,8 @@ class Database:
             async_creator=self.connect,
             json_serializer=as_json,
             json_deserializer=from_json,
+            pool_size=self.kept,
+            max_overflow=_MOST_IN_USE - self.kept,
             pool_pre_ping=check,
             pool_use_lifo=True,
             hide_parameters=True,

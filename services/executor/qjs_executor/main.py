@@ -47,9 +47,13 @@ class _Shift:
                     await asyncio.wait_for(self._store.leave(), 5)
 
 
+def open_store(url: str, secret_key: str) -> DatabaseStore:
+    """It keeps few connections, since PostgreSQL's limit on those is what bounds the number of executors."""
+    return DatabaseStore(Database(url, "executor", BY_INDEX, patience=30, kept=2), Vault(secret_key))
+
+
 async def serve(environment: Environment, machine: str, slots: int) -> None:
-    database = Database(environment.database_url.get_secret_value(), "executor", BY_INDEX, patience=30)
-    store = DatabaseStore(database, Vault(environment.secret_key.get_secret_value()))
+    store = open_store(environment.database_url.get_secret_value(), environment.secret_key.get_secret_value())
     service = Service("executor", environment, store.engine)
     await service.reach_database()
     shift = _Shift(service, store, machine, slots)
