@@ -54,6 +54,16 @@ class Strict(BaseModel):
         """The one spelling in which a definition is kept, compared and exported."""
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
+    def in_full(self) -> dict[str, Any]:
+        """As a step gets it: with its defaults, other than None and an empty list or mapping."""
+        full = self.model_dump(mode="json", by_alias=True, exclude_none=True)
+        for name, field in type(self).model_fields.items():
+            if isinstance(value := getattr(self, name), Strict):
+                full[field.alias or name] = value.in_full()
+            elif value in ([], {}) and value == field.default:
+                del full[field.alias or name]
+        return full
+
 
 @cache
 def keys_of(model: type[BaseModel]) -> dict[str, None]:

@@ -10,7 +10,7 @@ from qjs_contracts.paths import is_expression, place, without_placeholders
 from qjs_contracts.placeholders import fill
 from qjs_contracts.refusal import Refused
 from qjs_contracts.steps.kinds import STEP_KINDS, step_of
-from qjs_contracts.steps.settings import Use
+from qjs_contracts.steps.settings import StepSettings, Use
 
 Stored = dict[str, Any]
 _ANY_FOLDER = ""
@@ -38,6 +38,10 @@ class GrantedStep:
     def settings(self) -> Any:
         return self.stored[self.kind]
 
+    @cached_property
+    def model(self) -> StepSettings:
+        return step_of(self.stored)
+
     def value(self, kind: str, name: str) -> str:
         return (self.params if kind == "param" else self.secrets).get(name, "")
 
@@ -53,14 +57,6 @@ class GrantedStep:
             return restore(text, self.value)
         above = restore(text.partition("{")[0].rpartition("/")[0], self.value)
         return above if folders_for([above], folders) else _ANY_FOLDER
-
-    @property
-    def opens_accounts(self) -> bool:
-        if self.kind in ("backup", "pack"):
-            return "connection" not in self.settings
-        if self.kind == "events":
-            return bool(self.settings.keys() & {"note", "task"})
-        return self.kind in ("documents", "docimport")
 
 
 class Grant:
@@ -84,7 +80,7 @@ class Grant:
 
     def _uses_of(self, step: GrantedStep) -> Iterator[Use]:
         """Its own, and those of the entries that it names."""
-        for section, given in step_of(step.stored).uses():
+        for section, given in step.model.uses():
             if given is None or section == "task_groups":
                 continue
             yield section, (name := given if section == "folders" else step.fill(given))
@@ -100,7 +96,7 @@ class Grant:
         if step.kind == "documents":
             for group, _ in self._groups_of(step):
                 yield from self._configuration.task_groups[group].uses()
-        if step.opens_accounts and self._configuration.accounts:
+        if step.model.opens_accounts and self._configuration.accounts:
             yield "connections", self._configuration.accounts.connection
 
     def _groups_of(self, step: GrantedStep) -> Iterator[tuple[str, list[str]]]:
@@ -143,7 +139,7 @@ class Grant:
     def reads_accounts(self) -> bool:
         """Whether it needs to know where the firm keeps them."""
         fires = any("trigger" in step.settings.get("follow_up", {}) for step in self.of_kind("load"))
-        return fires or any(step.opens_accounts for step in self.steps.values())
+        return fires or any(step.model.opens_accounts for step in self.steps.values())
 
     def files_under(self, record_type: str) -> bool:
         """Whether it files what it makes under business records of this type."""

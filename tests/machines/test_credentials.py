@@ -88,14 +88,15 @@ async def test_a_run_gets_only_the_definitions_that_its_pinned_steps_use(office,
     call = await start(office, branch, "claims", {"load": LOAD})
     await office.apply({"claims": {"steps": [{"load": LOAD | {"connection": "payroll", "file": "wages/*"}}]}})
     assert (await call("site.connection", name="BOOKS"))["secrets"] == ["the books password"]
-    assert await call("site.defined", section="folders", name=None) == {"inbox": {"path": "/srv/inbox"}}
-    assert await call("site.defined", section="settings", name=None) == {"zone": "UTC"}
+    assert await call("definitions.defined", section="folders", name=None) == {"inbox": {"path": "/srv/inbox"}}
+    assert await call("definitions.defined", section="settings", name=None) == {"zone": "UTC"}
     for name, arguments in [
         ("site.connection", {"name": "payroll"}),
-        ("site.defined", {"section": "connections", "name": None}),
-        ("site.defined", {"section": "connections", "name": "books"}),
-        ("site.defined", {"section": "webhooks", "name": None}),
-        ("site.defined", {"section": "accounts", "name": None}),
+        ("definitions.defined", {"section": "connections", "name": None}),
+        ("definitions.defined", {"section": "connections", "name": "books"}),
+        ("definitions.defined", {"section": "webhooks", "name": None}),
+        ("definitions.defined", {"section": "accounts", "name": None}),
+        ("definitions.settings", {"step": 2}),
         ("site.remember", {"key": "watch", "value": {}}),
         ("site.mail", {"mails": [], "kind": "notice"}),
         ("site.follow_batch", {"step": 1}),
@@ -117,12 +118,12 @@ async def test_what_a_step_uses_through_a_named_entry_or_a_parameter_is_granted(
     call = await start(office, branch, "saved", REPORT, step, params={"which": "books"}, request=request)
     assert (await call("site.connection", name="payroll"))["connection"]["password"] == "the payroll password"
     assert "does not use" in await call("site.connection", name="books")
-    assert "does not use" in await call("site.defined", section="reports", name="books")
+    assert "does not use" in await call("definitions.defined", section="reports", name="books")
 
     call = await start(office, branch, "dated", {"attach": "wages/{dtos(date())}.txt"})
-    assert list(await call("site.defined", section="folders", name=None)) == ["wages"]
+    assert list(await call("definitions.defined", section="folders", name=None)) == ["wages"]
     call = await start(office, branch, "either", {"attach": "/srv/{iif(day(date()) = 1, 'wages', 'inbox')}/a.txt"})
-    assert sorted(await call("site.defined", section="folders", name=None)) == ["inbox", "wages"]
+    assert sorted(await call("definitions.defined", section="folders", name=None)) == ["inbox", "wages"]
 
 
 async def test_a_step_never_has_the_secrets_behind_an_access_token(office, branch):

@@ -35,7 +35,9 @@ class Dock:
         path = self.folder / name
         if content is not None:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        settings = {"table": "claim"} | Format.model_validate(format or {}).stored() | settings
+        settings = (
+            {"table": "claim", "mode": "insert_and_update"} | Format.model_validate(format or {}).stored() | settings
+        )
         loader, problems = (
             Loader(self.database, settings, NOW, account),
             Problems(settings.get("accept_warnings", True)),

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from qjs_contracts.steps.kinds import step_of
 from qjs_executor.site import Site
 from qjs_executor.wire import Unpacker, pack
 from qjs_infra.calls.caller import carry_out
@@ -71,7 +72,7 @@ def attempt(firm, tmp_path):
         importlib.import_module(f"qjs_executor.steps.{kind}")
         (ours, its), unpacker = socket.socketpair(), Unpacker()
         if not (pid := os.fork()):
-            be_the_step(kind, settings, run, its, tmp_path, fatal)
+            be_the_step(kind, step_of({kind: settings}).in_full()[kind], run, its, tmp_path, fatal)
         its.close()
         with ours:
             while data := ours.recv(1 << 20):

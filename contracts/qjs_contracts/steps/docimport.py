@@ -48,3 +48,7 @@ class DocimportStep(MayFindNothing):
 
     def uses(self) -> Iterator[Use]:
         yield "docimports", self.docimport
+
+    @property
+    def opens_accounts(self) -> bool:
+        return True

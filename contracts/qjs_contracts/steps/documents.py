@@ -23,3 +23,7 @@ class DocumentsStep(MayFindNothing):
 
     def uses(self) -> Iterator[Use]:
         yield "task_groups", self.documents.tasks
+
+    @property
+    def opens_accounts(self) -> bool:
+        return True

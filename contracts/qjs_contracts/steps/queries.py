@@ -99,3 +99,7 @@ class EventsStep(MayFindNothing):
 
     def uses(self) -> Iterator[Use]:
         yield "connections", self.events.connection
+
+    @property
+    def opens_accounts(self) -> bool:
+        return self.events.note is not None or self.events.task is not None

@@ -21,6 +21,11 @@ class StepSettings(Strict):
         """The other definitions that the step needs. They are checked when it is applied."""
         return iter(())
 
+    @property
+    def opens_accounts(self) -> bool:
+        """Whether it needs the database that `accounts` names."""
+        return False
+
 
 class MayFindNothing(StepSettings):
     """A step that looks for work."""

@@ -27,6 +27,10 @@ class BackupStep(StepSettings):
         yield "folders", self.backup.to
         yield "connections", self.backup.connection
 
+    @property
+    def opens_accounts(self) -> bool:
+        return self.backup.connection is None
+
 
 class Pack(Strict):
     """Which tables are packed, and how."""
@@ -43,6 +47,10 @@ class PackStep(StepSettings):
 
     def uses(self) -> Iterator[Use]:
         yield "connections", self.pack.connection
+
+    @property
+    def opens_accounts(self) -> bool:
+        return self.pack.connection is None
 
 
 class ArchiveMail(Strict):

@@ -25,9 +25,10 @@ from qjs_executor.workplace import Workplace, exit_failure
 from qjs_infra.scratch import scratch_folder
 
 
-def _outcome(kind: str, step: dict[str, Any], site: Site) -> dict[str, Any]:
+def _outcome(kind: str, site: Site) -> dict[str, Any]:
     try:
-        result = importlib.import_module(f"qjs_executor.steps.{kind}").run(step[kind], site)
+        settings = site.call("definitions.settings", step=site.step)
+        result = importlib.import_module(f"qjs_executor.steps.{kind}").run(settings, site)
     except (Refused, Failure) as error:
         return {"failure": str(error), "line": getattr(error, "line", None)}
     except OSError as error:
@@ -56,7 +57,7 @@ def _be_the_step(
         os.environ.update(workplace.environment(step), TMPDIR=(folder := str(scratch)))
         tempfile.tempdir = folder
         site = Site(workplace, link, scratch)
-        outcome = _outcome(kind, step, site) | {"taken": site.taken}
+        outcome = _outcome(kind, site) | {"taken": site.taken}
         sys.stdout.flush()
         link.sendall(pack({"outcome": outcome}))
         os._exit(0)

@@ -26,7 +26,7 @@ def compile_selector(records: "AccountRecords", table: str, now: datetime) -> tu
         known = sa.CHAR(about.display_size) if kind == "character" else ischema_names.get(kind, sa.Enum)()
         return sa.literal_column(f"t.{quoted}", known)
 
-    scope = Scope(now, records.accounts.get("exact", True), column)
+    scope = Scope(now, records.accounts["exact"], column)
     try:
         condition = compile_condition(parse(records.accounts["selectors"][table]), scope)
     except (ExpressionError, Refused) as error:

@@ -66,8 +66,8 @@ class Site:
         return replies[0]["result"]
 
     def defined(self, section: str, name: str | None = None) -> Any:
-        """An entry of the definitions as it is stored, with defaults left out; with no name, what the job uses of the section."""
-        return self.call("site.defined", section=section, name=name)
+        """An entry of the definitions, with its defaults; with no name, what the job uses of the section."""
+        return self.call("definitions.defined", section=section, name=name)
 
     def connection(self, name: str) -> dict[str, Any]:
         """As `Connection.resolved` gives it. Its secrets are masked in the output from now on."""

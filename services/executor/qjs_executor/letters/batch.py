@@ -46,7 +46,7 @@ class Batch:
             "documents.begin",
             code=self._code,
             state=self._state,
-            descr=self._group.get("description", ""),
+            descr=self._group["description"],
             folder=sender.folder and str(sender.folder),
             printer=sender.printer,
             user=getpass.getuser(),
@@ -57,7 +57,7 @@ class Batch:
         return [*ended, self._send(batch, sender)]
 
     def _due(self) -> list[Task]:
-        tasks = self._tasks.due(list(self._group["tasks"]), self._group.get("days_ahead", 0))
+        tasks = self._tasks.due(list(self._group["tasks"]), self._group["days_ahead"])
         if not self._state:
             return tasks
         table, column = self._group["state_field"].split(".")

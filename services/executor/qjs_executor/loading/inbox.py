@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from qjs_contracts.durations import parse_duration
 from qjs_executor.folders import matches, whole_file
 from qjs_executor.site import Site
+from qjs_executor.transfers.route import settle_seconds
 
 _MEMOS = (".fpt", ".dbt")
 _NEVER_ROWS = (*_MEMOS, ".cdx", ".idx", ".mdx", ".xsd", ".part", ".filepart")
@@ -91,10 +91,7 @@ def incoming(settings: Mapping[str, Any], site: Site) -> Iterator[Incoming]:
         return
     if "file" not in settings:
         return
-    pattern, quiet = (
-        site.file_name(settings["file"]),
-        parse_duration(settings["settle"]).total_seconds() if "settle" in settings else 0,
-    )
+    pattern, quiet = site.file_name(settings["file"]), settle_seconds(settings)
     for path in sorted(site.folders.find(pattern), key=_turn):
         is_beside = path.name.startswith("~$") or path.suffix.lower() in _NEVER_ROWS  # ~$ is Excel's lock file
         if (is_beside and not pattern.endswith(path.name)) or not matches(path.name, site.request.get("only") or "*"):

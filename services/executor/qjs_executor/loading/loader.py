@@ -127,7 +127,7 @@ class Loader:
         key = [column for column in columns if column.is_key]
         if len(key) == len(primary) and key:
             return key
-        if self._settings.get("mode", "insert_only") != "insert_only":
+        if self._settings["mode"] not in ("insert_only", "insert_and_update"):
             raise Refused(
                 f"the mode {self._settings['mode']} needs key, since the file has no primary key of {self.table.name}"
             )
@@ -179,7 +179,7 @@ class Loader:
         try:
             placed = self._placed(source, problems)
             key = self._key(columns := list(placed.values()))
-            stage = Stage(self._database, self.table, columns, key, self._settings.get("mode", "insert_and_update"))
+            stage = Stage(self._database, self.table, columns, key, self._settings["mode"])
             stage.fill(self._checked(source, placed, key, problems))
             stage.check(problems)
             if problems.errors:

@@ -14,6 +14,8 @@ from qjs_infra.cells import Column
 Piece = tuple[int, bytes]
 """A number of rows, and their bytes."""
 
+PLAIN_CSV = {"delimiter": ",", "quote": "needed", "line_end": "lf", "header": True, "encoding": "utf-8"}
+"""What `csv_pieces` writes, in the keys of an export."""
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PIECE_BYTES = 1 << 18
 
@@ -32,8 +34,8 @@ _FOR_PEOPLE: dict[str, Callable[[str], str]] = {
 
 class Delimited:
     def __init__(self, settings: Mapping[str, Any], columns: list[Column]) -> None:
-        self._delimiter, self._quote = settings.get("delimiter", ","), settings.get("quote", "needed")
-        self._end, self._columns = "\r\n" if settings.get("line_end") == "crlf" else "\n", columns
+        self._delimiter, self._quote = settings["delimiter"], settings["quote"]
+        self._end, self._columns = "\r\n" if settings["line_end"] == "crlf" else "\n", columns
 
     def text(self, page: Page) -> str:
         if self._quote == "never":
@@ -105,7 +107,7 @@ def _copied(database: Database, result: Result, for_people: bool) -> Iterator[Pi
 
 def csv_pieces(database: Database, result: Result, *, for_people: bool) -> Iterable[Piece]:
     """In UTF-8. For people, a spreadsheet that opens it finds its encoding, and takes no text for a formula."""
-    writer = Delimited({}, result.columns)
+    writer = Delimited(PLAIN_CSV, result.columns)
     header = writer.text([[_guarded(column.name) if for_people else column.name for column in result.columns]])
     yield 0, header.encode("utf-8-sig" if for_people else "utf-8")
     # COPY writes a lone NULL as an empty line, which readers skip.

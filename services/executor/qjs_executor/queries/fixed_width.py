@@ -13,14 +13,14 @@ _EXACT = Context(prec=1000)
 
 class _Field:
     def __init__(self, settings: Mapping[str, Any], result: Result, encoding: str) -> None:
-        self._name, self._width, self._pad = settings.get("column"), settings["width"], settings.get("pad", " ")
+        self._name, self._width, self._pad = settings.get("column"), settings["width"], settings["pad"]
         self._place = result.place_of(self._name) if self._name else None
         self._decimals, self._encoding = settings.get("implied_decimals"), encoding
         self._is_number = self._decimals is not None or (
             self._place is not None and result.columns[self._place].kind == "number"
         )
         self._goes_right = settings.get("align", "right" if self._is_number else "left") == "right"
-        self._may_cut = settings.get("cut") and not self._is_number
+        self._may_cut = settings["cut"] and not self._is_number
 
     def _without_point(self, value: str) -> str:
         if not NUMBER.fullmatch(value):
@@ -54,8 +54,8 @@ class _Field:
 
 class FixedWidth:
     def __init__(self, settings: Mapping[str, Any], result: Result) -> None:
-        self._fields = [_Field(one, result, settings.get("encoding", "utf-8")) for one in settings["fixed"]]
-        self._end = "\r\n" if settings.get("line_end") == "crlf" else "\n"
+        self._fields = [_Field(one, result, settings["encoding"]) for one in settings["fixed"]]
+        self._end = "\r\n" if settings["line_end"] == "crlf" else "\n"
 
     def text(self, page: Page) -> str:
         return "".join(["".join([field.text(row) for field in self._fields]) + self._end for row in page])

@@ -8,7 +8,7 @@ _PAGE = 20_000
 
 
 def run(settings: dict[str, Any], site: Site) -> str | None:
-    days, unread, total = settings.get("days", 30), settings.get("unread", False), 0
+    days, unread, total = settings["days"], settings["unread"], 0
     while moved := site.call("upkeep.archive_mail", days=days, unread=unread, most=_PAGE):
         total += moved
     site.facts["rows"] = total

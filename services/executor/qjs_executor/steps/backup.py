@@ -36,7 +36,7 @@ def _run(*command: str | Path, env: dict[str, str] | None = None) -> str:
 
 
 def run(settings: dict[str, Any], site: Site) -> None:
-    folder = site.folders.path(site.file_name(settings.get("to", "backup")))
+    folder = site.folders.path(site.file_name(settings["to"]))
     with open_postgresql(site, settings.get("connection")) as database:
         about = database.connection.info
         source, password, name, server = about.dsn, about.password, about.dbname, about.server_version // 10_000
@@ -65,6 +65,6 @@ def run(settings: dict[str, Any], site: Site) -> None:
     site.say(f"Dumped {tables:,} tables into {path} ({path.stat().st_size:,} bytes), and read it back.")
     own = re.compile(rf"{re.escape(stem)}-\d{{8}}T\d{{6}}\.\d{{6}}Z\.dump")
     older = sorted((one for one in folder.iterdir() if own.fullmatch(one.name) and one != path), reverse=True)
-    for old in older[settings.get("keep", 14) - 1 :]:
+    for old in older[settings["keep"] - 1 :]:
         old.unlink()
         site.say(f"Removed {old.name}.")

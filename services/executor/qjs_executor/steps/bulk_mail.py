@@ -25,7 +25,7 @@ Row = dict[str, str | None]
 
 def _recipients(settings: dict[str, Any], result: Result, site: Site) -> list[Row]:
     """Every address is checked before the first mail goes. Rows that are alike are one."""
-    address = result.columns[result.place_of(settings.get("to", "email"))].name.lower()
+    address = result.columns[result.place_of(settings["to"])].name.lower()
     for column in result.columns:
         result.place_of(column.name)  # with two of one name, the wrong one might choose the rows
     rows = list(islice(chain.from_iterable(result.pages), _MOST_RECIPIENTS + 1))
@@ -38,7 +38,7 @@ def _recipients(settings: dict[str, Any], result: Result, site: Site) -> list[Ro
             good[tuple(row)] = named
         except ValueError as error:
             problems.append(f"row {number} of recipients ({', '.join(filter(None, row))[:80]}): {error}")
-    if problems and settings.get("bad_addresses") != "skip":
+    if problems and settings["bad_addresses"] != "skip":
         raise Refused("nothing was sent. Mend these, or set bad_addresses: skip", *problems)
     for problem in problems:
         site.say(f"Left out: {problem}")
@@ -74,13 +74,13 @@ def _as_bound(row: Row, numbers: set[str]) -> dict[str, Any]:
 
 
 def _mail(settings: dict[str, Any], about: Row, row: Row, made: Rendered, site: Site) -> dict[str, Any]:
-    message = text_for(settings.get("message", ""), row, site)
+    message = text_for(settings["message"], row, site)
     footer = text_for(settings["footer"], about | {"rows": f"{made.rows:,}"} | row, site)
     if not (message or made.text) and made.files:
         message = f"Attached: {', '.join(path.name for path in made.files)}"
     above, below = (escape(text).replace("\n", "<br>\n") for text in (message, footer))
     return {
-        "to": row[settings.get("to", "email").lower()],
+        "to": row[settings["to"].lower()],
         "subject": text_for(settings["subject"], row, site),
         "text": "\n\n".join(filter(None, (message.rstrip(), made.text, footer and f"-- \n{footer}"))),
         "html": f"<p>{above}</p>\n{made.html}<p>{below}</p>" if made.html else None,
@@ -113,7 +113,7 @@ def run(settings: dict[str, Any], site: Site) -> str | None:
         numbers = {column.name.lower() for column in result.columns if column.kind == "number"}
         renderer = Renderer(settings, site.job, reader, site) if settings.keys() & {"query", "sheets"} else None
         choosing = _choosing_columns(renderer, reader, columns) if renderer else []
-        keyed = zip(_keys(rows, [settings.get("to", "email").lower(), *choosing]), rows, strict=True)
+        keyed = zip(_keys(rows, [settings["to"].lower(), *choosing]), rows, strict=True)
         while page := list(islice(keyed, _PAGE)):
             mails = []
             for key, row in page:
@@ -122,7 +122,7 @@ def run(settings: dict[str, Any], site: Site) -> str | None:
                 if renderer:
                     stem = stem_of(text_for(name, row, site, is_file_name=True))
                     made = renderer.render(values | _as_bound(row, numbers), folder, stem)
-                    if not made.rows and settings.get("only_if_rows", True):
+                    if not made.rows and settings["only_if_rows"]:
                         continue
                     _file(settings, row, made, folder / f"{stem}.html", site)
                 mails.append(_mail(settings, about, row, made, site) | {"once": key})

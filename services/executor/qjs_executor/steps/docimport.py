@@ -83,15 +83,15 @@ def run(code: str, site: Site) -> str | None:
 
     if not (ready := settled(look(), look, settle_seconds(settings))):
         return NOTHING_TO_DO
-    site.facts["rows"], most = 0, settings.get("max_files", 1000)
+    site.facts["rows"], most = 0, settings["max_files"]
     with open_accounts(site) as records:
         receipts = Receipts(records.database, "docimport")
         for entry in ready[:most]:
             path = Path(entry.name)
             try:
                 account = _account(records, shape, path.name)
-                if _file(site, records, receipts, entry, account, settings.get("note", "Document filed: {file}")):
-                    if settings.get("delete"):
+                if _file(site, records, receipts, entry, account, settings["note"]):
+                    if settings["delete"]:
                         path.unlink()
                     else:
                         move_into(places.get("archive", path.parent / "filed"), path)

@@ -42,15 +42,15 @@ def _archive(server: FileServer, path: str, archive: str) -> None:
 
 
 def run(settings: dict[str, Any], site: Site) -> str | None:
-    given, after = site.connection(name := settings["connection"]), settings.get("after", "keep")
-    below, pattern = posixpath.split(site.file_name(settings.get("files", "*")))
+    given, after = site.connection(name := settings["connection"]), settings["after"]
+    below, pattern = posixpath.split(site.file_name(settings["files"]))
     if "*" in below or "?" in below:
         raise Refused(f'"{below}": * and ? can only be in the last part of files')
     folder, pattern = remote_folder(given, below), pattern or "*"
     archive = after == "archive" and remote_folder(given, site.file_name(settings["archive"]))
     if archive == folder:
         raise Refused(f"the archive, {archive}, is the folder that the files are fetched from")
-    landing = Landing(site, settings, address_of(given, folder), unzip=settings.get("unzip", False))
+    landing = Landing(site, settings, address_of(given, folder), unzip=settings["unzip"])
     route = landing.route
     with open_server(name, given) as server:
         found = server.entries(folder, pattern)

@@ -48,7 +48,7 @@ def _write_on_accounts(settings: dict[str, Any], result: Result, records: Accoun
     """All in one transaction with their receipts. Returns how many rows were new."""
     place = result.place_of(settings.get("account", records.accounts["key"]))
     receipts, task = Receipts(records.database, _scope(settings["name"], site)), settings.get("task")
-    due, count = (task or {}).get("due", "date()"), 0
+    due, count = task["due"] if task else "", 0
     fixed_day = cache(lambda: site.value(due))
     with records.database.connection.transaction():
         for page in _keyed(result, settings["key"]):
@@ -94,7 +94,7 @@ def run(settings: dict[str, Any], site: Site) -> str | None:
             except records.database.error as error:
                 raise Refused(f"no note or task was added: {records.database.explain(error)}") from None
         site.say(f"New rows written on their accounts: {written:,}.")
-    if settings.get("publish"):
+    if settings["publish"]:
         site.say(f"New rows published: {(published := _publish(settings, result, site)):,}.")
     site.facts["rows"] = max(written, published)
     return None if written or published else NOTHING_TO_DO

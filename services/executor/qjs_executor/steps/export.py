@@ -12,13 +12,11 @@ from qjs_contracts.paths import is_expression, without_placeholders
 from qjs_contracts.refusal import Refused
 from qjs_executor.folders import whole_file
 from qjs_executor.queries.changes import Changes
-from qjs_executor.queries.delimited import Delimited, Piece, csv_pieces
+from qjs_executor.queries.delimited import PLAIN_CSV, Delimited, Piece, csv_pieces
 from qjs_executor.queries.fixed_width import FixedWidth
 from qjs_executor.queries.results import Page, Result, changed, open_reader
 from qjs_executor.queries.values import record_for, values_for
 from qjs_executor.site import NOTHING_TO_DO, Site
-
-_NOT_PLAIN_CSV = {"delimiter", "quote", "header", "fixed", "encoding", "line_end", "date_format", "incremental"}
 
 
 class _NoRows(Exception):
@@ -26,7 +24,7 @@ class _NoRows(Exception):
 
 
 def _pieces(settings: dict[str, Any], result: Result, changes: Changes | None) -> Iterator[Piece]:
-    encoding = settings.get("encoding", "utf-8")
+    encoding = settings["encoding"]
     writer = FixedWidth(settings, result) if "fixed" in settings else Delimited(settings, result.columns)
     encode = codecs.getincrementalencoder(encoding)().encode
 
@@ -48,7 +46,7 @@ def _pieces(settings: dict[str, Any], result: Result, changes: Changes | None) -
             cause = error if isinstance(error, Refused) else f'{encoding} has no "{error.object[error.start]}"'
             raise Refused(f"record {before + 1:,} of the file: {cause}") from None
 
-    if "fixed" not in settings and settings.get("header", True):
+    if "fixed" not in settings and settings["header"]:
         yield 0, encode(writer.text([[column.name for column in result.columns]]))
     count = 0
     for page in result.pages:
@@ -75,19 +73,20 @@ def _series(file: str, site: Site) -> str:
 def run(settings: dict[str, Any], site: Site) -> str | None:
     values = values_for(settings, site)
     path = site.folders.path(site.file_name(settings["file"]))
-    changes = Changes(site, _series(settings["file"], site)) if settings.get("incremental") else None
+    changes = Changes(site, _series(settings["file"], site)) if settings["incremental"] else None
     if changes and changes.is_retry and changes.unfinished_file:
         path = site.folders.path(changes.unfinished_file)
     if path.is_dir():
         raise Refused(f"{path} is a folder. Name a file in it")
+    is_plain = PLAIN_CSV.items() <= settings.items() and not (changes or settings.keys() & {"fixed", "date_format"})
     record, rows = record_for(settings, {}, site), 0
     try:
         with whole_file(path) as file:
             with open_reader(site, settings["connection"]) as reader, reader.query(settings["query"], values) as result:
                 for count, piece in (
-                    _pieces(settings, result, changes)
-                    if settings.keys() & _NOT_PLAIN_CSV
-                    else csv_pieces(reader.database, result, for_people=False)
+                    csv_pieces(reader.database, result, for_people=False)
+                    if is_plain
+                    else _pieces(settings, result, changes)
                 ):
                     rows += count
                     file.write(piece)

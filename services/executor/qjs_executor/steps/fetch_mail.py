@@ -56,11 +56,11 @@ def _parts(raw: bytes) -> list[tuple[str, bytes]]:
 
 def _take(mailbox: Imap | Pop, number: str, sender: str, settings: dict[str, Any], landing: Landing) -> bool:
     """Returns whether the mail had anything for us."""
-    if mailbox.size(number) > (most := settings.get("max_mail_mb", 64)) << 20:
+    if mailbox.size(number) > (most := settings["max_mail_mb"]) << 20:
         raise FileTrouble(f"it is larger than max_mail_mb, which is {most} MB")
 
     def wanted(name: str) -> bool:
-        return any(matches(name, pattern) for pattern in settings.get("files", ["*"]))
+        return any(matches(name, pattern) for pattern in settings["files"])
 
     if not (raw := mailbox.read(number)):
         raise ConnectionError("a mail went away while it was being read")
@@ -69,17 +69,17 @@ def _take(mailbox: Imap | Pop, number: str, sender: str, settings: dict[str, Any
             draft.add(name, [content], wanted)
         if found := bool(draft.digests or draft.troubles):
             # By content, since a server may number its mail anew.
-            landing.deliver(draft, key_of("mail", settings.get("files")), hashlib.sha256(raw).hexdigest(), sender)
+            landing.deliver(draft, key_of("mail", settings["files"]), hashlib.sha256(raw).hexdigest(), sender)
     return found
 
 
 def run(settings: dict[str, Any], site: Site) -> str | None:
-    given, after = site.connection(name := settings["connection"]), settings.get("after", "keep")
+    given, after = site.connection(name := settings["connection"]), settings["after"]
     archive = site.file_name(settings["archive"]) if after == "archive" else None
     if archive and given["scheme"].startswith("pop3"):
         raise Refused("POP3 has no folders to archive mail in. Use IMAP, or after: delete")
     token = site.call("oauth.token", name=site.fill(name))["token"] if "oauth" in given else None
-    landing = Landing(site, settings, address_of(given, given["path"]), unzip=settings.get("unzip", True))
+    landing = Landing(site, settings, address_of(given, given["path"]), unzip=settings["unzip"])
     route = landing.route
     # Under other settings each mail is looked at again, so allowing a sender brings in what they have already sent.
     rules = [settings.get(key) for key in ("senders", "files", "unzip", "max_mail_mb", "after")]

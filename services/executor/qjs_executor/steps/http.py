@@ -43,7 +43,7 @@ def _url(given: str, base: str | None, site: Site) -> str:
 
 def run(request: dict[str, Any], site: Site) -> None:
     connection = site.connection(request["connection"]) if "connection" in request else {}
-    url = _url(request.get("url", ""), connection.get("url"), site)
+    url = _url(request["url"], connection.get("url"), site)
     headers = {name.lower(): site.fill(value) for name, value in request.get("headers", {}).items()}
     headers.setdefault("idempotency-key", f"qjs-{site.work}-{site.step}")
     context = trusting(connection.get("ca_file"))
@@ -69,7 +69,7 @@ def run(request: dict[str, Any], site: Site) -> None:
         elif "body" in request:
             sent["content"] = site.fill(request["body"])
         method = request.get("method", "POST" if sent else "GET")
-        timeout = parse_duration(request.get("timeout", "60s")).total_seconds()
+        timeout = parse_duration(request["timeout"]).total_seconds()
         try:
             # What follows the path may hold a key, so it is not shown.
             shown = f"{method} {httpx.URL(url).copy_with(userinfo=b'', query=None)}"

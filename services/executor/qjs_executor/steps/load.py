@@ -17,8 +17,6 @@ from qjs_executor.loading.telling import tell_problems
 from qjs_executor.receipts import Receipts
 from qjs_executor.site import NOTHING_TO_DO, Site
 
-_MOST_FILES = 100
-
 
 class _StillWritten(Exception):
     """The file changed while it was read."""
@@ -128,7 +126,7 @@ class _Intake:
         for key, note in ({} if self._is_dry else self._follow_ups.left_behind()).items():
             self._count(f"{note['file']} (loaded by run {note['first_run']})", note["counts"])
             self._follow_ups.carry_out(key, note)
-        most = self.counts["files"] + self._settings.get("max_files", _MOST_FILES)
+        most = self.counts["files"] + self._settings["max_files"]
         for file in incoming(self._settings, self._site):
             if self.counts["files"] >= most and not self._is_loaded(file):
                 self._site.say(f"This run has reached max_files. {file.name} and any others wait for the next.")

@@ -34,7 +34,7 @@ def _pack(db: Any, table: int, name: str, *, full: bool) -> None:
 
 
 def run(settings: dict[str, Any], site: Site) -> None:
-    wanted, full, problems = set(settings.get("tables", [])), settings.get("full", False), []
+    wanted, full, problems = set(settings.get("tables", [])), settings["full"], []
     with open_postgresql(site, settings.get("connection")) as database:
         db = database.connection
         tables = db.execute(_TABLES).fetchall()

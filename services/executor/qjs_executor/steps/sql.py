@@ -91,7 +91,7 @@ def _receipt(site: Site) -> str:
 
 
 def run(settings: dict[str, Any], site: Site) -> None:
-    text, values, whole = _script(settings, site), values_for(settings, site), settings.get("transaction", True)
+    text, values, whole = _script(settings, site), values_for(settings, site), settings["transaction"]
     retries = site.definition.get("retries")
     with open_database(site, settings["connection"]) as database:
         script = _checked(list(statements(text, database)), database, values, whole)

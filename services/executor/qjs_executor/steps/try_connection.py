@@ -13,6 +13,7 @@ from qjs_contracts.usual_ports import IMPLICIT_FTPS_PORT, USUAL_PORTS
 from qjs_executor.site import Site
 
 _PATIENCE_SECONDS = 25
+_OPEN_DOOR = set(range(500)) - {401, 403, 407}
 _REACHED = ["name lookup", "connection"]
 
 # The libraries connect, agree on TLS and sign in within one call, so only their words tell these apart.
@@ -67,7 +68,7 @@ def _web_server(name: str, site: Site) -> str:
     from qjs_executor.steps import http
 
     with redirect_stdout(io.StringIO()) as said:  # the page itself is not for whoever reads the run
-        http.run({"connection": name, "expect": set(range(500)) - {401, 403, 407}}, site)
+        http.run({"connection": name, "url": "", "timeout": "1m", "expect": _OPEN_DOOR}, site)
     return said.getvalue().partition("\n")[0]
 
 
@@ -165,7 +166,7 @@ def run(settings: dict[str, Any], site: Site) -> None:
     name, passed = settings["connection"], list[str]()
     failed, answer = _try(name, site, passed)
     site.facts |= {"passed": passed, "failed": failed}
-    if failed and settings.get("must_work", True):
+    if failed and settings["must_work"]:
         raise Refused(f'the connection "{name}" failed at the stage "{failed}": {answer}')
     # The output has its secrets masked, as the facts have not.
     site.say(answer)

@@ -64,7 +64,7 @@ def _ready(settings: dict[str, Any], site: Site, route: Route) -> dict[Entry, st
         return entries_of(site.folders.find(pattern), pattern)
 
     found = look()
-    sent = route.finished(entry.key for entry in found) if settings.get("after", "keep") == "keep" else set()
+    sent = route.finished(entry.key for entry in found) if settings["after"] == "keep" else set()
     found = [entry for entry in found if entry.key not in sent]
     ready = settled(found, look, settle_seconds(settings))
     for entry in sorted(set(found).difference(ready)):
@@ -73,7 +73,7 @@ def _ready(settings: dict[str, Any], site: Site, route: Route) -> dict[Entry, st
 
 
 def run(settings: dict[str, Any], site: Site) -> str | None:
-    given, after = site.connection(name := settings["connection"]), settings.get("after", "keep")
+    given, after = site.connection(name := settings["connection"]), settings["after"]
     to = settings.get("to", ".")
     folder = remote_folder(given, site.file_name(to))
     archive = after == "archive" and site.folders.path(site.file_name(settings["archive"]))
@@ -93,7 +93,7 @@ def run(settings: dict[str, Any], site: Site) -> str | None:
                 if target in targets or not source.name.isprintable():
                     raise FileTrouble(f"{entry.name!r} was not sent: its name is used twice, or cannot be written")
                 targets.add(target)
-                if _send(server, route, entry, item, target, settings.get("if_exists") == "replace"):
+                if _send(server, route, entry, item, target, settings["if_exists"] == "replace"):
                     route.files += 1
                     site.say(f"Sent {source.name} ({entry.size:,} bytes) to {address_of(given, folder)}.")
             except FileTrouble as trouble:

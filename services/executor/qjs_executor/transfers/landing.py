@@ -100,8 +100,8 @@ class Draft:
 class Landing:
     def __init__(self, site: Site, settings: dict[str, Any], source: str, *, unzip: bool) -> None:
         self._site, self._source = site, source
-        self._replaces = settings.get("if_exists") == "replace"
-        self._most_unzipped_mb = settings.get("max_unzipped_mb", 1024) if unzip else None
+        self._replaces = settings["if_exists"] == "replace"
+        self._most_unzipped_mb = settings["max_unzipped_mb"] if unzip else None
         self.folder = site.folders.path(site.file_name(settings["to"]))
         self.folder.mkdir(parents=True, exist_ok=True)
         # By `to` as it is written, or a folder named for the day would get every file anew.

@@ -17,7 +17,7 @@ class FileTrouble(Refused):
 
 
 def settle_seconds(settings: dict[str, Any]) -> float:
-    return parse_duration(settings.get("settle", "5s")).total_seconds()
+    return parse_duration(settings["settle"]).total_seconds()
 
 
 class Route:
@@ -45,7 +45,7 @@ class Route:
         )
 
     def is_full(self, settings: dict[str, Any]) -> bool:
-        if full := self.files >= settings.get("max_files", 100):
+        if full := self.files >= settings["max_files"]:
             self._site.say("That is the most for one run (max_files). The rest wait for the next.")
         return bool(full)
 
