@@ -89,7 +89,7 @@ async def test_a_run_gets_only_the_definitions_that_its_pinned_steps_use(office,
     await office.apply({"claims": {"steps": [{"load": LOAD | {"connection": "payroll", "file": "wages/*"}}]}})
     assert (await call("site.connection", name="BOOKS"))["secrets"] == ["the books password"]
     assert await call("definitions.defined", section="folders", name=None) == {"inbox": {"path": "/srv/inbox"}}
-    assert await call("definitions.defined", section="settings", name=None) == {"zone": "UTC"}
+    assert await call("definitions.zone") == "UTC"
     for name, arguments in [
         ("site.connection", {"name": "payroll"}),
         ("definitions.defined", {"section": "connections", "name": None}),

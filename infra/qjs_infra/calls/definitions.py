@@ -5,6 +5,8 @@ from typing import Any
 from qjs_contracts.connections import MAIL
 from qjs_contracts.refusal import Unknown
 from qjs_infra.calls.caller import FORKED, Call, asked_by, require
+from qjs_infra.database import fetch_value
+from qjs_infra.state import job_of
 
 
 def entry(call: Call, section: str, name: str) -> Any:
@@ -24,13 +26,17 @@ async def settings(call: Call, step: int) -> Any:
 
 
 @asked_by(*FORKED)
+async def zone(call: Call) -> str:
+    sql = "SELECT definition::text FROM revision WHERE id = (SELECT revision_id FROM run WHERE id = :run)"
+    return call.state.configuration.zone_of(job_of(await fetch_value(call.db, sql, run=call.run))).key
+
+
+@asked_by(*FORKED)
 async def defined(call: Call, section: str, name: str | None) -> Any:
     configuration, grant = call.state.configuration, call.grant
     if name is not None and section in ("docimports", "formats", "reports", "transfers"):
         return entry(call, section, name).in_full()
     match section, name:
-        case "settings", None:
-            return {"zone": configuration.settings.zone}
         case "folders", None:
             return grant.folders
         case "accounts", None if grant.reads_accounts:

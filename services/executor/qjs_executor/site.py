@@ -76,7 +76,7 @@ class Site:
 
     @cached_property
     def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.definition.get("zone") or self.defined("settings")["zone"])
+        return ZoneInfo(self.call("definitions.zone"))
 
     @cached_property
     def most_file_bytes(self) -> int:
