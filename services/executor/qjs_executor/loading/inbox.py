@@ -10,10 +10,11 @@ from typing import Any
 
 from qjs_executor.folders import matches, whole_file
 from qjs_executor.site import Site
+from qjs_executor.transfers.local_files import digest_of, is_unfinished
 from qjs_executor.transfers.route import settle_seconds
 
 _MEMOS = (".fpt", ".dbt")
-_NEVER_ROWS = (*_MEMOS, ".cdx", ".idx", ".mdx", ".xsd", ".part", ".filepart")
+_NEVER_ROWS = (*_MEMOS, ".cdx", ".idx", ".mdx", ".xsd")
 
 
 def _may_have_memos(table: Path) -> bool:
@@ -34,11 +35,6 @@ def memo_of(path: Path) -> Path | None:
     return min((one for one in path.parent.iterdir() if one.name.casefold() in names), default=None)
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _turn(path: Path) -> tuple[str, int]:
     """A later file's values must come last: "a-10" after "a-9", and "a (2)", the second to be called so, after "a"."""
     copy = re.fullmatch(r"(.*) \(([0-9]+)\)", path.stem)
@@ -54,7 +50,7 @@ class Incoming:
         self.name = path.name.encode(errors="replace").decode()
         self._parts = [path, *filter(None, [memo_of(path)])]
         self._state = self._looked_at()
-        digests = list(map(_digest, self._parts))
+        digests = list(map(digest_of, self._parts))
         self.own_digest = digests[0]
         self.digest = hashlib.sha256("".join(digests).encode()).hexdigest() if digests[1:] else digests[0]
 
@@ -72,7 +68,7 @@ class Incoming:
         if self.is_upload or self.has_changed() or folder.resolve() == self.path.parent.resolve():
             return
         targets = [folder / part.name for part in self._parts]
-        if any(to.exists() and _digest(to) != _digest(part) for part, to in zip(self._parts, targets, strict=True)):
+        if any(to.exists() and digest_of(to) != digest_of(part) for part, to in zip(self._parts, targets, strict=True)):
             targets = [to.with_stem(f"{to.stem}-{self.digest[:12]}") for to in targets]
         for part, to in zip(self._parts, targets, strict=True):
             with part.open("rb") as source, whole_file(to) as copy:
@@ -93,7 +89,7 @@ def incoming(settings: Mapping[str, Any], site: Site) -> Iterator[Incoming]:
         return
     pattern, quiet = site.file_name(settings["file"]), settle_seconds(settings)
     for path in sorted(site.folders.find(pattern), key=_turn):
-        is_beside = path.name.startswith("~$") or path.suffix.lower() in _NEVER_ROWS  # ~$ is Excel's lock file
+        is_beside = is_unfinished(path.name, pattern) or path.suffix.lower() in _NEVER_ROWS
         if (is_beside and not pattern.endswith(path.name)) or not matches(path.name, site.request.get("only") or "*"):
             continue
         try:
