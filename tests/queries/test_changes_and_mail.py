@@ -284,3 +284,10 @@ def test_each_row_becomes_a_note_a_task_and_an_event_once(db, books, servers):
         ("qjs.RowFound", -12.25),
         ("qjs.RowFound", 2.25),
     ]
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+def test_a_step_goes_by_the_zone_that_its_jobs_schedule_names(db):
+    job = {"schedule": {"at": "2999-01-01T06:00", "zone": "Asia/Kolkata"}}
+    query = "select timestamptz '2027-01-02 06:00:05+00' as at"
+    assert b"2027-01-02 11:30:05" in db.file("report", job, query=query, format="csv")

@@ -1,6 +1,6 @@
 """What the steps that move files share: receipts, what becomes of originals, and how a step ends."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from qjs_contracts.durations import parse_duration
@@ -16,7 +16,7 @@ class FileTrouble(Refused):
     """About one file or mail, so the step goes on with the others, and fails at its end."""
 
 
-def settle_seconds(settings: dict[str, Any]) -> float:
+def settle_seconds(settings: Mapping[str, Any]) -> float:
     return parse_duration(settings["settle"]).total_seconds()
 
 
