@@ -55,6 +55,9 @@ class BrokerAdmin:
 
     async def _call(self, method: str, *path: str, body: dict[str, Any] | None = None) -> bool:
         """False if there is no such thing to get or delete."""
+        return (await self._ask(method, *path, body=body)).is_success
+
+    async def _ask(self, method: str, *path: str, body: dict[str, Any] | None = None) -> "httpx.Response":
         import httpx
 
         where = f"RabbitMQ's management API at {self._client.base_url.netloc.decode()}"
@@ -63,10 +66,14 @@ class BrokerAdmin:
         except httpx.HTTPError as error:
             raise BrokerAdminError(f"{where} does not answer ({str(error) or type(error).__name__}).") from None
         if answer.is_success or (answer.status_code == 404 and method in ("GET", "DELETE")):
-            return answer.is_success
+            return answer
         if answer.status_code in (401, 403):
             raise BrokerAdminError(f"{where} refuses the broker's user, which needs the tag `administrator`.")
         raise BrokerAdminError(f"{where} answered {answer.status_code} for {path[0]}: {answer.text[:200]}")
+
+    async def is_cluster(self) -> bool:
+        """A node that is down counts."""
+        return len((await self._ask("GET", "nodes")).json()) > 1
 
     async def has_user(self, name: str) -> bool:
         return await self._call("GET", "users", name)
@@ -106,8 +113,9 @@ class BrokerAdmin:
         return await self._call("DELETE", "exchanges", self._vhost, name)
 
     async def put_queue(self, name: str, arguments: dict[str, Any], bindings: Iterable[tuple[str, str]]) -> None:
-        """A durable queue, bound to each (exchange, routing key)."""
-        await self._call("PUT", "queues", self._vhost, name, body={"durable": True, "arguments": arguments})
+        """A durable queue, bound to each (exchange, routing key). One that is there already keeps its arguments."""
+        if not await self._call("GET", "queues", self._vhost, name):
+            await self._call("PUT", "queues", self._vhost, name, body={"durable": True, "arguments": arguments})
         for exchange, key in bindings:
             await self._call("POST", "bindings", self._vhost, "e", exchange, "q", name, body={"routing_key": key})
 

@@ -12,6 +12,9 @@ CHANNEL = "qjs_subscribers"
 _MOST_CONNECTIONS = 20
 _BYTES_A_MESSAGE, _LEAST_BYTES = 2048, 64 << 20
 
+# A classic queue is away whenever its one node is. A quorum queue would drop an event that came back to it 20 times.
+_REPLICATED = {"x-queue-type": "quorum", "x-delivery-limit": -1}
+
 
 def queue_of(name: str) -> str:
     return f"qjs.subscriber.{name}"
@@ -36,7 +39,7 @@ async def put_on_broker(admin: BrokerAdmin, subscriber: Record) -> None:
     for exchange, kind in ((EXCHANGE, "topic"), (ACCOUNTS_EXCHANGE, "topic"), (replays, "fanout")):
         await admin.put_exchange(exchange, kind)
     limits = {
-        "x-queue-type": "classic",
+        **(_REPLICATED if await admin.is_cluster() else {"x-queue-type": "classic"}),
         "x-max-length": subscriber.max_messages,
         "x-max-length-bytes": max(subscriber.max_messages * _BYTES_A_MESSAGE, _LEAST_BYTES),
         # A queue that refused new messages would have the broker refuse them to the relay, and so to everyone.

@@ -16,7 +16,7 @@ from qjs_dispatcher.relay import relay
 from qjs_dispatcher.subscribers import keep_subscribers, past_events
 from qjs_infra.backup_file import BackupReader
 from qjs_infra.broker import Broker
-from qjs_infra.broker_admin import broker_admin
+from qjs_infra.broker_admin import BrokerAdmin, broker_admin
 from qjs_infra.database import Database
 from qjs_infra.embedded.programs import free_port
 from qjs_infra.replays import replay_some
@@ -98,6 +98,27 @@ async def test_the_credentials_read_their_own_queue_and_do_nothing_else(post, se
     api = httpx.get(f"{servers.broker_api_url}/api/queues", auth=(own["user"], own["password"]), trust_env=False)
     assert api.status_code == 401
     assert own["password"] not in str(await post.office.sql("SELECT * FROM subscriber, event"))
+
+
+async def test_on_a_cluster_a_queue_is_replicated_and_keeps_an_event_however_often_it_comes_back(post, monkeypatch):
+    async def is_cluster(_):
+        return True
+
+    from_before = await post.subscribe("JobCreated")
+    monkeypatch.setattr(BrokerAdmin, "is_cluster", is_cluster)
+    await post.office.sql("UPDATE subscriber SET on_broker = false")
+    assert (await post.look())["on_broker"]
+
+    replicated = await post.subscribe("JobCreated")
+    await post.create("backup")
+    async with await aio_pika.connect(replicated["url"]) as connection:
+        queue = await (await connection.channel()).get_queue(replicated["queue"])
+        async with queue.iterator(timeout=30) as messages:
+            for _ in range(25):
+                await (message := await anext(messages)).reject(requeue=True)
+            await (message := await anext(messages)).ack()
+    assert message.headers["x-delivery-count"] == 25  # only a quorum queue counts
+    assert jobs_in(await drain(from_before)) == ["backup"]
 
 
 async def test_a_new_password_keeps_the_queue_and_removal_takes_everything(post, office):
