@@ -44,5 +44,5 @@ def interleaved(rounds, contenders):
             f"{figure} {statistics.median(all):,.1f} ({min(all):,.1f} to {max(all):,.1f})"
             for figure, all in found.items()
         )
-        print(f"  {name:<12}{'; '.join(spreads)}", flush=True)
+        print(f"  {name + ' ':<22}{'; '.join(spreads)}", flush=True)
     return {name: {figure: statistics.median(all) for figure, all in found.items()} for name, found in figures.items()}

@@ -6,6 +6,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -13,6 +14,25 @@ import psutil
 from tests.bench.measure import interleaved, run_peer
 from tests.support.firm import running_firm
 from tests.support.servers import sql, until
+
+# Each at the best settings that a short search found.
+BURST_PEERS = {
+    "PgQueuer": "pgqueuer --batch 4 --slots 8",
+    "Procrastinate": "procrastinate --workers 2 --slots 4",
+    "Celery": "celery",
+    "DBOS": "dbos --workers 2 --slots 4 --poll 0.005",
+    "APScheduler": "apscheduler",
+    "Celery, no results": "celery --workers 2 --slots 4 --no-results",
+    "PgQueuer, no slots": "pgqueuer --batch 100 --workers 2 --slots 0",
+    "bare posix_spawn": "spawn --workers 2 --slots 4",
+}
+LATENESS_PEERS = {
+    "PgQueuer": "pgqueuer --batch 100 --slots 0",
+    "PgQueuer, 1 ms polls": "pgqueuer --batch 100 --slots 0 --poll 0.001",
+    "Procrastinate, 10 ms polls": "procrastinate --poll 0.01",
+    "APScheduler": "apscheduler",
+    "Celery, in memory": "celery --slots 4 --no-results",
+}
 
 
 @contextmanager
@@ -27,12 +47,12 @@ def at(moment):
     return {"at": datetime.fromtimestamp(moment, UTC).isoformat()}
 
 
-def burst(servers, jobs=2000):
-    """Timed from the due time, so it includes the firing, which the peers' clocks leave out."""
+def burst(servers, jobs=2000, command="/bin/true"):
+    """Timed from the due time. The peers' clocks begin at their first start."""
     with product(servers) as firm:
         url, due = firm.joining["QJS_DATABASE_URL"], time.time() + 3 + jobs / 2000
-        firm.apply({f"job{n}": {"schedule": at(due), "steps": [{"command": "/bin/true"}]} for n in range(jobs)})
-        time.sleep(max(due - time.time(), 0) + jobs / 400)  # asking meanwhile would take time from the work
+        firm.apply({f"job{n}": {"schedule": at(due), "steps": [{"command": command}]} for n in range(jobs)})
+        time.sleep(max(due - time.time(), 0) + jobs / 600)  # asking meanwhile would take time from the work
         until(lambda: not sql(url, "SELECT 1 FROM run WHERE finished_at IS NULL LIMIT 1"))
         ((succeeded, processes, recorded),) = sql(
             url,
@@ -66,7 +86,7 @@ def _percentiles(late):
     return {"p50 ms": cuts[49] * 1000, "p99 ms": cuts[98] * 1000}
 
 
-def lateness(servers, jobs=600, window=30, prepare=lambda firm: None):
+def lateness(servers, jobs=300, window=15, prepare=lambda firm: None):
     """By the clock that each job reads for itself, so it includes the start of a process, which the peers' does not."""
     with product(servers) as firm:
         prepare(firm)
@@ -107,19 +127,42 @@ def idle(servers, seconds=20):
         }
 
 
+def _peer_burst(servers, line, *more):
+    name, *settings = line.split()
+    return {"jobs/s": run_peer(name, servers, "spawn", *settings, *more)["rate"]}
+
+
+def _leaving_files(run_burst):
+    """Each job makes a file of a new name, so a lost or a doubled run shows in their number."""
+    with tempfile.TemporaryDirectory() as folder:
+        found = run_burst(f"/bin/mktemp -p {folder}")
+        assert len(list(Path(folder).iterdir())) == 2000
+        return found
+
+
+def _print_ratios(found, figure):
+    for name in list(found)[1:]:
+        print(f"  qjs: {found['qjs'][figure] / found[name][figure]:.2f} times the {figure} of {name}")
+
+
 def compare_bursts(servers, rounds):
     print("2,000 runs of /bin/true due at once, on 8 slots")
-
-    def peer(name):
-        found = run_peer(name, servers, "spawn")
-        return {"jobs/s": found["rate"], "MB": found["memory"]}
-
-    found = interleaved(
-        rounds, {"qjs": lambda: burst(servers), "Celery": lambda: peer("celery"), "PgQueuer": lambda: peer("pgqueuer")}
-    )
-    for name in ("Celery", "PgQueuer"):
-        print(f"  qjs is {found['qjs']['jobs/s'] / found[name]['jobs/s']:.2f}x {name}")
+    peers = {name: partial(_peer_burst, servers, line) for name, line in BURST_PEERS.items()}
+    _print_ratios(interleaved(rounds, {"qjs": partial(burst, servers), **peers}), "jobs/s")
     interleaved(rounds, {"qjs events": lambda: trailing_events(servers)})
+    print("The same, but each job leaves a file and prints its name")
+    contenders = {
+        "qjs": lambda: _leaving_files(lambda command: burst(servers, command=command)),
+        "PgQueuer": lambda: _leaving_files(partial(_peer_burst, servers, BURST_PEERS["PgQueuer"], "--command")),
+    }
+    _print_ratios(interleaved(rounds, contenders), "jobs/s")
+    print("Ten times as many")
+    interleaved(1, {"qjs": lambda: burst(servers, 20_000)})
+
+
+def _peer_lateness(servers, line):
+    name, *settings = line.split()
+    return _percentiles(run_peer(name, servers, "spread", "--jobs", 300, "--window", 15, *settings)["late"])
 
 
 def compare_lateness(servers, rounds):
@@ -127,14 +170,12 @@ def compare_lateness(servers, rounds):
     contenders = {
         "qjs": lambda: lateness(servers),
         "qjs crowded": lambda: lateness(servers, prepare=crowd),
-        "PgQueuer": lambda: _percentiles(
-            run_peer("pgqueuer", servers, "spread", "--jobs", 600, "--batch", 100, "--slots", 0)["late"]
-        ),
+        **{name: partial(_peer_lateness, servers, line) for name, line in LATENESS_PEERS.items()},
     }
-    found = interleaved(rounds, contenders)
-    print(f"  the p99 of qjs is {found['qjs']['p99 ms'] / found['PgQueuer']['p99 ms']:.2f} of PgQueuer's")
+    _print_ratios(interleaved(rounds, contenders), "p99 ms")
 
 
 def compare_idle(servers, rounds):
-    print("Standing idle: the services, their supervisor and 8 slots")
-    interleaved(rounds, {"qjs": lambda: idle(servers)})
+    print("Standing idle: the services, their supervisor and 8 slots, and a Celery worker with 8 children")
+    contenders = {"qjs": lambda: idle(servers), "Celery": lambda: run_peer("celery", servers, "idle", "--jobs", 16)}
+    _print_ratios(interleaved(rounds, contenders), "MB")

@@ -23,6 +23,9 @@ async def enqueue(dues):
 async def work():
     manager = QueueManager(Queries(AsyncpgDriver(await asyncpg.connect(SETTINGS.database))))
 
+    if SETTINGS.poll:
+        manager.min_dequeue_poll_interval = timedelta(seconds=SETTINGS.poll)
+
     @manager.entrypoint("job")
     async def run(job):
         await workload.job_in_a_thread(float(job.payload))

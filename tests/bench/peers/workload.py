@@ -5,7 +5,7 @@ fanout  as spawn, but each job changes one account
 spread  the jobs fall due at seeded random times; lateness is the start less the due time
 idle    the workers' memory (PSS), three seconds after the jobs have ended
 
-Each job appends its due time and its start to a file, and then runs /bin/true in a session of its own.
+Each job appends its due time and its start to a file, and then runs its command in a session of its own.
 """
 
 import argparse
@@ -40,7 +40,7 @@ def mark(due):
 
 def job(due):
     mark(due)
-    subprocess.run(["/bin/true"], capture_output=True, start_new_session=True, check=True)
+    subprocess.run(SETTINGS.command.split(), capture_output=True, start_new_session=True, check=True)
 
 
 @cache
@@ -78,6 +78,7 @@ def main(enqueue, work, count_finished, clean_up=lambda: None):
         parser.add_argument(f"--{name}", required=True)
     for name, default in {"jobs": 2000, "workers": 1, "slots": 8, "batch": 4, "window": 30, "poll": 0.0}.items():
         parser.add_argument(f"--{name}", type=type(default), default=default)
+    parser.add_argument("--command", default="/bin/true")
     parser.add_argument("--no-results", action="store_true")
     parser.parse_args(namespace=SETTINGS)
 
