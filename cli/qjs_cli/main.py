@@ -1,6 +1,7 @@
 """The `qjs` command. It exits with 0 when done, 1 when a job or a check failed, and 2 when the input was refused."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -80,9 +81,9 @@ def _options(
     """A job scheduler for back offices. Begin with: qjs up --demo"""
 
 
-def main() -> None:
+def main(command: Callable[..., object] = app) -> None:
     try:
-        app(prog_name="qjs")
+        command(prog_name="qjs")
     except (Refused, Unavailable) as error:
         tell(str(error))
         sys.exit(2 if isinstance(error, Refused) else 1)

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -14,15 +15,17 @@ from pathlib import Path
 from typing import NoReturn
 
 from setproctitle import setproctitle
+from typer.main import get_command
 
-from qjs_cli.main import main
+from qjs_cli.main import app, main
 from qjs_infra.embedded.programs import Program
 
 _HANDLED = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 @cache
-def _load_what_all_need() -> None:
+def _load_what_all_need() -> Callable[..., object]:
+    """Returns the `qjs` command, built once for all the forks."""
     # A collection would leave holes in the pages, and a fork that fills one no longer shares that page.
     gc.disable()
     for module in ("uvloop", "sqlalchemy.dialects.postgresql.asyncpg", "qjs_infra.service", "qjs_infra.state"):
@@ -32,8 +35,10 @@ def _load_what_all_need() -> None:
 
     for model in (Configuration, Job):
         model.model_rebuild()
+    command = get_command(app)
     gc.freeze()
     gc.enable()
+    return command
 
 
 @dataclass
@@ -75,7 +80,7 @@ class Forked(Program):
             setproctitle(" ".join(self.arguments))
             os.environ.update(self.environment)
             sys.argv = self.arguments
-            main()
+            main(_load_what_all_need())
         except SystemExit as end:
             code = end.code if isinstance(end.code, int) else int(end.code is not None)
         except BaseException:
