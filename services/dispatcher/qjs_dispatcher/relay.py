@@ -17,18 +17,19 @@ _LOOK_AGAIN_SECONDS = 0.05
 # Publishing a short run's events costs as much as running it. So while such runs queue for slots, the events that no
 # service waits for give way to them, for three seconds at most.
 _IN_A_BURST = """
-WITH outbox AS NOT MATERIALIZED (SELECT id, at FROM event WHERE unpublished AND NOT urgent)
-SELECT (SELECT at FROM outbox ORDER BY id DESC OFFSET 20 LIMIT 1) > qjs_now() - interval '0.1 seconds'
-   AND (SELECT at FROM outbox ORDER BY id LIMIT 1) > qjs_now() - interval '3 seconds'
+WITH outbox AS NOT MATERIALIZED (SELECT urgent, id, at FROM event WHERE unpublished AND NOT urgent)
+SELECT (SELECT at FROM outbox ORDER BY urgent DESC, id DESC OFFSET 20 LIMIT 1) > qjs_now() - interval '0.1 seconds'
+   AND (SELECT at FROM outbox ORDER BY urgent, id LIMIT 1) > qjs_now() - interval '3 seconds'
    AND EXISTS (SELECT FROM run WHERE status = 'DUE')
 """
 
 # The mark is cleared in a transaction that commits only after the broker's confirms.
+# Only the outbox's index has this order. By id alone, PostgreSQL may walk through the whole history.
 _TAKE = """
 WITH taken AS (
-    (SELECT id FROM event WHERE unpublished AND urgent ORDER BY id LIMIT :most)
+    (SELECT id FROM event WHERE unpublished AND urgent ORDER BY urgent, id LIMIT :most)
     UNION ALL
-    (SELECT id FROM event WHERE unpublished AND NOT urgent ORDER BY id LIMIT :most_plain)
+    (SELECT id FROM event WHERE unpublished AND NOT urgent ORDER BY urgent, id LIMIT :most_plain)
     LIMIT :most
 )
 UPDATE event SET unpublished = false WHERE id = ANY (ARRAY(SELECT id FROM taken))

@@ -25,8 +25,8 @@ _IDS_A_PAGE = 50_000
 _PUBLISHED_UP_TO = """
 SELECT least(
     qjs_now(),
-    (SELECT at FROM event WHERE unpublished AND urgent ORDER BY id LIMIT 1),
-    (SELECT at FROM event WHERE unpublished AND NOT urgent ORDER BY id LIMIT 1),
+    (SELECT at FROM event WHERE unpublished AND urgent ORDER BY urgent, id LIMIT 1),
+    (SELECT at FROM event WHERE unpublished AND NOT urgent ORDER BY urgent, id LIMIT 1),
     (SELECT min(made_at) FROM batch WHERE unpublished)
 ) - interval '1 minute'
 """
