@@ -195,8 +195,9 @@ from qjs_executor.workplace import Workplace, watch_children
 control, executors_end = socket.socketpair()
 guard = Guard(control)
 guard.begin((1, 1), float("inf"), None)
-assignment = {"job": {}, "request": None, "earlier_steps": None, "secrets": {}, "max_output": 1000}
-workplace = Workplace(assignment, guard, watch_children(), lambda: print(flush=True), None)
+assignment = {"job": {}, "request": None, "earlier_steps": None, "secrets": {}, "max_output": 1000, "clock_offset": 0}
+workplace = Workplace(assignment, guard, watch_children(), None)
+workplace.report = lambda: print(flush=True)
 workplace.begin_step(1, {})
 workplace.run_program({}, ["/bin/sh", "-c", "trap '' TERM HUP IO; /bin/sleep 600 & wait"], {})
 """

@@ -19,6 +19,7 @@ from qjs_infra.logs import log, log_run
 from qjs_infra.presence import Presence
 
 _FINISHED = Counter("qjs_attempts_finished_total", "Attempts that this executor has finished.", ["cause"])
+_SUCCEEDED = _FINISHED.labels("none")
 _BUSY = Gauge("qjs_slots_busy", "Slots that are running a job.")
 _SLOTS = Gauge("qjs_slots", "Slots of this executor.")
 
@@ -54,7 +55,7 @@ class Executor:
         return {_attempt(slot.assignment): slot for slot in self.slots if slot.assignment}
 
     def _free_slots(self) -> list[SlotHandle]:
-        return [slot for slot in self.slots if slot.ready and not slot.assignment]
+        return list(filter(SlotHandle.is_free, self.slots))
 
     @property
     def idle(self) -> bool:
@@ -139,7 +140,7 @@ class Executor:
         free = [slot.number for slot in self._free_slots() if slot.number <= self._wanted_slots] if may_claim else []
         # Only here, where no claim is on its way to them.
         for slot in self.slots[self._wanted_slots :] if not self._in_doubt else []:
-            if slot.ready and not slot.assignment:
+            if slot.is_free():
                 slot.retire()
         results, reports, chunks = dict(self._results), dict(self._reports), list(self._chunks)
         doubt, identity = self._in_doubt and leased and bool(self._free_slots()), self._store.identity
@@ -170,10 +171,10 @@ class Executor:
 
     def _start(self, assignment: dict[str, Any]) -> None:
         # A claim that was held up on its way may name a slot that has since been filled, or has died.
-        if not (free := self._free_slots()):
+        named = self.slots[assignment["slot"] - 1 : assignment["slot"]]
+        if not (slot := next(filter(SlotHandle.is_free, named + self.slots), None)):
             self._in_doubt = True  # so that it is handed over again
             return
-        slot = min(free, key=lambda slot: slot.number != assignment["slot"])
         if trouble := assignment.get("refusal"):
             self._finished(assignment, {"cause": Cause.START, "error": {"description": trouble}})
             return
@@ -236,9 +237,10 @@ class Executor:
         )
         if cause := result.get("cause"):
             log.warning("an attempt failed", run=run, job=assignment["name"], cause=cause)
+            _FINISHED.labels(cause).inc()
         else:
             log_run("an attempt succeeded", run, job=assignment["name"])
-        _FINISHED.labels(cause or "none").inc()
+            _SUCCEEDED.inc()
         self.look_for_work()
 
     def _slot_died(self, slot: SlotHandle) -> None:

@@ -41,7 +41,9 @@ class Guard:
     def __init__(self, control: socket.socket) -> None:
         self._control = control
         self._poked, self._poke = os.pipe()
-        self._changed = threading.Condition(threading.Lock())
+        self.lock = threading.Lock()
+        """A process that is started under it, after `raise_if_stopped`, cannot slip past a stop."""
+        self._changed = threading.Condition(self.lock)
         self._attempt: Attempt | None = None
         self._stopped: tuple[Attempt, str, str] | None = None
         self._lease, self._deadline, self._limit = 0.0, inf, 0.0
@@ -49,7 +51,7 @@ class Guard:
         threading.Thread(target=self._watch, daemon=True).start()
 
     def begin(self, attempt: Attempt, lease: float, max_minutes: float | None) -> None:
-        with self._changed:
+        with self.lock:
             now = time.monotonic()
             if max_minutes or self._lease <= now:
                 os.write(self._poke, b".")
@@ -57,17 +59,20 @@ class Guard:
             self._limit, self._deadline = max_minutes or 0, now + max_minutes * 60 if max_minutes else inf
 
     def end(self) -> None:
-        with self._changed:
+        with self.lock:
             self._attempt, self._deadline = None, inf
+
+    def raise_if_stopped(self, program: str | None = None) -> None:
+        """The caller has the lock."""
+        if self._lease <= time.monotonic():
+            self._stop_if_overdue()
+        if self._stopped and self._is_stopped():
+            raise Failure(*self._stopped[1:], program=program)
 
     @contextmanager
     def unless_stopped(self) -> Iterator[None]:
-        """Raises the stop, if there was one. A process started inside this block cannot slip past a stop."""
-        with self._changed:
-            if self._lease <= time.monotonic():
-                self._stop_if_overdue()
-            if self._stopped and self._is_stopped():
-                raise Failure(*self._stopped[1:])
+        with self.lock:
+            self.raise_if_stopped()
             yield
 
     def wait_while_paused(self) -> None:

@@ -3,7 +3,6 @@
 import os
 import socket
 import sys
-import time
 from typing import Any
 
 from qjs_contracts.outcomes import is_quiet, report_is_due
@@ -34,25 +33,21 @@ def _steps_to_run(assignment: dict[str, Any]) -> list[int]:
 class _Attempt:
     def __init__(self, assignment: dict[str, Any], guard: Guard, child_ended: int, link: Link) -> None:
         self._assignment, self._guard, self._link = assignment, guard, link
-        self._workplace = Workplace(assignment, guard, child_ended, self._report, link)
+        self._workplace = Workplace(assignment, guard, child_ended, link)
         self._history = self._workplace.history
-        self._started = self._now()
-
-    def _now(self) -> float:
-        """On the database's clock, so that the times of different machines can be compared."""
-        return float(time.monotonic() + self._assignment["clock_offset"])
-
-    def _progress(self) -> dict[str, Any]:
-        return {"pid": self._workplace.pid, "steps": self._history, "started": self._started}
-
-    def _report(self) -> None:
-        self._link.send("progress", self._progress(), self._workplace.output.take())
 
     def _run_step(self, number: int) -> None:
         step = self._assignment["job"]["steps"][number - 1]
-        kind = next(key for key in step if key in _KINDS)
-        entry = {"attempt": self._assignment["attempt"], "step": number, "name": step.get("name", kind)}
-        self._history.append(entry | {"status": "RUNNING", "started_at": (began := self._now())})
+        kind, began = next(filter(_KINDS.__contains__, step)), self._workplace.now()
+        self._history.append(
+            {
+                "attempt": self._assignment["attempt"],
+                "step": number,
+                "name": step.get("name", kind),
+                "status": "RUNNING",
+                "started_at": began,
+            }
+        )
         outcome = {"status": "SUCCESS", "exit_code": 0}
         printed_before = self._workplace.output.total
         try:
@@ -69,7 +64,8 @@ class _Attempt:
         finally:
             if self._workplace.output.total > printed_before:
                 outcome["printed"] = True
-            self._history[-1] |= outcome | {"seconds": round(self._now() - began, 6)}
+            outcome["seconds"] = int((self._workplace.now() - began) * 1e6) / 1e6
+            self._history[-1] |= outcome
 
     def _error(self, failure: Failure, number: int | None) -> dict[str, Any]:
         steps, mask = self._assignment["job"]["steps"], self._workplace.masker.text
@@ -95,24 +91,26 @@ class _Attempt:
                 if place:
                     if guard.paused:
                         self._workplace.pid = None
-                    self._report()
+                    self._workplace.report()
                     if guard.paused:
                         guard.wait_while_paused()
                 self._run_step(number)
                 if self._history[-1].get("nothing") == "stop":
                     break
-            mails = report_is_due(assignment["job"].get("report"), self._history)
-            result |= {
-                "mails": mails or any(step.get("mails") for step in self._history),
-                "quiet": is_quiet(self._history),
-            }
+            result["mails"] = report_is_due(assignment["job"].get("report"), self._history)
+            for step in self._history:
+                if step.get("mails"):
+                    result["mails"] = True
+                if step.get("nothing"):
+                    result["quiet"] = is_quiet(self._history)
         except Failure as failure:
             result = self._error(failure, number)
         except (ValueError, LookupError, OSError) as error:
             result = self._error(Failure(Cause.START, f"it could not be carried out: {error!r}"), number)
         self._workplace.clear()
         guard.end()
-        result |= self._progress() | {"finished": self._now()}
+        result |= self._workplace.progress()
+        result["finished"] = self._workplace.now()
         self._link.send("done", result, self._workplace.output.take(last=True))
 
 

@@ -64,6 +64,9 @@ class SlotHandle(asyncio.Protocol):
             self.process = None
         self._on_death(self)
 
+    def is_free(self) -> bool:
+        return self.ready and not self.assignment
+
     def retire(self) -> None:
         self.ready = False
         self._work.close()

@@ -19,8 +19,9 @@ _FIRST_REPORT_SECONDS = 0.05  # a shorter run is written once, when it has finis
 _LINGER_SECONDS = 0.5  # for a helper such as `tee` that ends just after the script does
 _READ_BYTES = 65536
 _LIFELINE_FILE = 98
-_DEFAULT_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM)
+_SIGNALS = tuple(map(int, signal.valid_signals()))
 _INHERITED = dict(os.environ)  # the executor gives its slots a clean environment
+_HOME = _INHERITED.get("HOME", "/")
 
 
 def watch_children() -> int:
@@ -43,16 +44,9 @@ def _find(program: str, environment: Mapping[str, str]) -> str:
 
 
 class Workplace:
-    def __init__(
-        self,
-        assignment: dict[str, Any],
-        guard: Guard,
-        child_ended: int,
-        report: Callable[[], None],
-        link: Link,
-    ) -> None:
-        self.assignment, self.job, self.guard = assignment, assignment["job"], guard
-        self.report, self.link = report, link
+    def __init__(self, assignment: dict[str, Any], guard: Guard, child_ended: int, link: Link) -> None:
+        self.assignment, self.job, self.guard, self.link = assignment, assignment["job"], guard, link
+        self._started = self.now()
         self._readers: Mapping[int, Callable[[], None]] = {}
         self._job_params = self.job.get("params", {}) | (assignment["request"] or {}).get("params", {})
         self.params: dict[str, str] = self._job_params
@@ -69,13 +63,24 @@ class Workplace:
         self._poll.register(self._read, select.POLLIN)
         self._poll.register(child_ended, select.POLLIN)
 
+    def now(self) -> float:
+        """On the database's clock, so that the times of different machines can be compared."""
+        offset: float = self.assignment["clock_offset"]
+        return time.monotonic() + offset
+
+    def progress(self) -> dict[str, Any]:
+        return {"pid": self.pid, "steps": self.history, "started": self._started}
+
+    def report(self) -> None:
+        self.link.send("progress", self.progress(), self.output.take())
+
     def begin_step(self, number: int, step: dict[str, Any]) -> None:
         """The arguments of a program's step stand over the job's parameters, for that step."""
         self.step_number, self.params = number, self._job_params
-        self._job_env = {name: self.fill(value) for name, value in self.job.get("env", {}).items()}
-        self._job_folder = self.fill(self.job.get("workdir", ""))
+        self._job_env = self._fill_all(self.job["env"]) if "env" in self.job else {}
+        self._job_folder = self.fill(self.job["workdir"]) if "workdir" in self.job else ""
         if "arguments" in step:
-            self.params = self.params | {name: self.fill(value) for name, value in step["arguments"].items()}
+            self.params = self.params | self._fill_all(step["arguments"])
 
     def value(self, kind: str, name: str) -> str:
         if kind == "param":
@@ -87,29 +92,33 @@ class Workplace:
     def fill(self, text: str) -> str:
         return fill(text, self.value) if "${" in text else text
 
+    def _fill_all(self, texts: Mapping[str, str]) -> dict[str, str]:
+        return {name: self.fill(text) for name, text in texts.items()}
+
     def environment(self, step: dict[str, Any]) -> dict[str, str]:
         assignment = self.assignment
-        return {
+        environment = {
             **_INHERITED,
             "QJS_JOB": assignment["name"],
             "QJS_RUN": str(assignment["run"]),
             "QJS_ATTEMPT": str(assignment["attempt"]),
             "QJS_DUE_AT": assignment["due_at"],
-            **{f"QJS_PARAM_{name.upper()}": value for name, value in self.params.items()},
-            **{
-                f"QJS_{key.upper()}": str(value)
-                for key, value in (assignment["request"] or {}).items()
-                if key.startswith("failed_")
-            },
-            **self._job_env,
-            **{name: self.fill(value) for name, value in step.get("env", {}).items()},
         }
+        for name, value in self.params.items():
+            environment[f"QJS_PARAM_{name.upper()}"] = value
+        for key in assignment["request"] or ():
+            if key.startswith("failed_"):
+                environment[f"QJS_{key.upper()}"] = str(assignment["request"][key])
+        environment |= self._job_env
+        return environment | self._fill_all(step["env"]) if "env" in step else environment
 
     def _enter_folder(self, step: dict[str, Any]) -> None:
         try:
-            os.chdir(_INHERITED.get("HOME", "/"))
+            os.chdir(_HOME)
         except OSError:
             os.chdir("/")
+        if not (self._job_folder or "workdir" in step):
+            return
         for folder in filter(None, (self._job_folder, self.fill(step.get("workdir", "")))):
             self._has_left_home = True
             try:
@@ -126,17 +135,18 @@ class Workplace:
         extra_files: Mapping[int, int] | None = None,
     ) -> int:
         """Run it to its end, and return its exit code: negative for a signal."""
-        files = {1: self.output_pipe, 2: self.output_pipe, **(extra_files or {})}
+        actions = [(os.POSIX_SPAWN_DUP2, self.output_pipe, 1), (os.POSIX_SPAWN_DUP2, self.output_pipe, 2)]
+        if extra_files:
+            actions += [(os.POSIX_SPAWN_DUP2, source, target) for target, source in extra_files.items()]
 
         def start(lifeline: int) -> int:
-            inherited = files | {_LIFELINE_FILE: lifeline}
             return os.posix_spawn(
                 _find(arguments[0], environment),
                 list(arguments),
                 environment,
-                file_actions=[(os.POSIX_SPAWN_DUP2, source, target) for target, source in inherited.items()],
+                file_actions=[*actions, (os.POSIX_SPAWN_DUP2, lifeline, _LIFELINE_FILE)],
                 setsid=True,
-                setsigdef=_DEFAULT_SIGNALS,
+                setsigdef=_SIGNALS,
             )
 
         return self.run_child(step, arguments[0], start, {})
@@ -158,7 +168,8 @@ class Workplace:
         lifeline, own_end = os.pipe()
         self._lifelines.append(own_end)
         try:
-            with self.guard.unless_stopped():
+            with self.guard.lock:
+                self.guard.raise_if_stopped()
                 self.pid = start(lifeline)
                 tie_to_this_process(self.pid, lifeline)
         except OSError as error:
@@ -183,13 +194,9 @@ class Workplace:
             self._poll.unregister(file)
         self._readers = {}
         self._drain()
-        try:
-            # Even an exit code of 0 is no success when the program was told to stop.
-            with self.guard.unless_stopped():
-                return code
-        except Failure as stop:
-            stop.program = program
-            raise
+        with self.guard.lock:
+            self.guard.raise_if_stopped(program)  # even an exit code of 0 is no success then
+        return code
 
     def _pump(self, seconds: float | None) -> bool:
         """Take in the output that arrives within this time. Returns whether a child has ended."""
@@ -206,7 +213,7 @@ class Workplace:
     def _drain(self) -> None:
         """What the pipe holds now. Bounded, since something left in the background may write for ever."""
         for _ in range(64):
-            if not any(ready == self._read for ready, _ in self._poll.poll(0)):
+            if self._read not in dict(self._poll.poll(0)):
                 return
             self.output.write(os.read(self._read, _READ_BYTES))
 
