@@ -201,3 +201,19 @@ async def test_a_new_holiday_moves_the_jobs_that_keep_it(office, hand):
     )
     await office.apply(calendars={"firm": {"holidays": ["2027-03-01"]}})
     assert (await office.job("letters"))["next_run"].startswith("2027-03-02T09:00")
+
+
+async def test_a_claim_reads_few_runs_when_a_young_installation_gets_a_crowd(office, hand):
+    await office.apply({"first": {}})
+    await office.request("first")
+    await office.work(hand)
+    await office.sql("ANALYZE")
+    await office.request("first")
+    await office.work(hand)
+    await office.apply({f"job{n}": HOURLY for n in range(600)})
+    await office.wait_until(on("01:00"))
+    read = "SELECT idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'run'"
+    async with (connection := hand.store._direct).transaction():
+        before = await connection.fetchval(read)
+        assert len(await hand.claim()) == 4
+        assert await connection.fetchval(read) - before < 100

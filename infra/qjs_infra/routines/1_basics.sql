@@ -3,6 +3,11 @@ CREATE OR REPLACE FUNCTION qjs_now() RETURNS timestamptz LANGUAGE sql AS $$
     SELECT clock_timestamp()
 $$;
 
+-- The time to put on a change. A tick that works ahead commits at the moment that it has worked for.
+CREATE OR REPLACE FUNCTION qjs_stamp() RETURNS timestamptz LANGUAGE sql AS $$
+    SELECT greatest(qjs_now(), nullif(current_setting('qjs.moment', true), '')::timestamptz)
+$$;
+
 -- Ticks, holds and changes of definitions take turns. Take the turn before any row lock.
 CREATE OR REPLACE FUNCTION qjs_take_turn() RETURNS void LANGUAGE sql AS $$
     SELECT pg_advisory_xact_lock(7171001)
@@ -29,7 +34,7 @@ CREATE OR REPLACE FUNCTION qjs_log(
 ) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO event (type, at, job_id, machine, actor, data, unnoticed, urgent)
-    SELECT of_type, qjs_now(), about_job, coalesce(on_machine, revision.machine), by_actor,
+    SELECT of_type, qjs_stamp(), about_job, coalesce(on_machine, revision.machine), by_actor,
            jsonb_strip_nulls(jsonb_build_object('job', job.name) || facts), to_notice,
            by_actor IS NOT NULL OR of_type IN ('BatchRequested', 'BatchOpened', 'ErrandAsked')
     FROM (SELECT) one
@@ -40,10 +45,11 @@ END $$;
 
 -- An event for each of these runs: of the given type or, with none, the one that the run's status calls for.
 CREATE OR REPLACE FUNCTION qjs_record(
-    runs bigint[], of_type text DEFAULT NULL, by_actor text DEFAULT NULL, urgent_runs bigint[] DEFAULT '{}'
+    runs bigint[], of_type text DEFAULT NULL, by_actor text DEFAULT NULL, urgent_runs bigint[] DEFAULT '{}',
+    wake_relay boolean DEFAULT true
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    at_time timestamptz := qjs_now();
+    at_time timestamptz := qjs_stamp();
 BEGIN
     INSERT INTO event (type, at, job_id, run_id, machine, actor, data, urgent, unnoticed)
     SELECT coalesce(of_type, CASE run.status
@@ -67,7 +73,9 @@ BEGIN
     FROM unnest(runs) given (id)
     JOIN run ON run.id = given.id
     JOIN job ON job.id = run.job_id;
-    NOTIFY qjs_relay;
+    IF wake_relay THEN
+        NOTIFY qjs_relay;
+    END IF;
 END $$;
 
 -- Free the locks of these runs. The dispatcher is disturbed only when something waits for one of them.

@@ -31,7 +31,7 @@ BEGIN
             cause = CASE WHEN attempt > 1 THEN error ->> 'cause' ELSE of_cause END,
             detail = CASE WHEN attempt > 1 THEN error ->> 'description' || '; it was not tried again: ' ELSE '' END
                      || coalesce(because, detail, 'a later time took its place'),
-            attempt = greatest(attempt - 1, 1), finished_at = qjs_now(), wait_reason = NULL, wait_key = NULL
+            attempt = greatest(attempt - 1, 1), finished_at = qjs_stamp(), wait_reason = NULL, wait_key = NULL
         FROM before
         WHERE run.id = before.id
         RETURNING run.id, run.job_id, run.status, run.origin, before.wants
@@ -62,7 +62,7 @@ CREATE OR REPLACE FUNCTION qjs_hold(
     of_job bigint, reason text, by_actor text, because text DEFAULT NULL, after_run bigint DEFAULT NULL
 ) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE job SET hold_reason = reason, hold_by = coalesce(by_actor, 'scheduler'), hold_since = qjs_now()
+    UPDATE job SET hold_reason = reason, hold_by = coalesce(by_actor, 'scheduler'), hold_since = qjs_stamp()
     WHERE id = of_job AND deleted_at IS NULL AND (hold_reason IS NULL OR hold_reason = 'ONE-TIME' AND reason <> 'ONE-TIME');
     IF NOT FOUND THEN
         RETURN false;
@@ -127,9 +127,11 @@ END $$;
 
 -- SPAWNED, STARTED or RUNNING -> RAN, SUCCESS, ERROR, or WAITING for another attempt.
 -- A result changes nothing unless its run is still in that attempt, on that executor.
-CREATE OR REPLACE FUNCTION qjs_finish(executor bigint, results jsonb) RETURNS void LANGUAGE plpgsql AS $$
+-- Returns the successes from which nothing follows. The caller writes their events, together with its own.
+CREATE OR REPLACE FUNCTION qjs_finish(executor bigint, results jsonb) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     at_time timestamptz := qjs_now();
+    plain bigint[];
     ended bigint[];
     retried bigint[];
     parents bigint[];
@@ -139,17 +141,20 @@ BEGIN
         PERFORM qjs_take_turn();
     END IF;
 
-    WITH result AS MATERIALIZED (
-        SELECT * FROM jsonb_to_recordset(results) AS result (
-            run bigint, attempt int, cause text, error jsonb, exit_code int, pid int, steps jsonb,
-            started float8, finished float8, mails boolean, quiet boolean)
-    ), outcome AS (
-        SELECT result.*, revision.late_after,
-               CASE WHEN result.cause <> 'terminated' AND run.stop_by IS NULL
-                    THEN at_time + revision.retry_delays[run.attempt] * interval '1 second' END AS retry_at
-        FROM result
-        JOIN run ON run.id = ANY (runs) AND run.id + 0 = result.run
-        JOIN revision ON revision.id = run.revision_id
+    IF results @? '$[*] ? (@.cause != null)' THEN
+        SELECT jsonb_agg(result || jsonb_build_object('retry_at', retry.at, 'alert_at', retry.at + late_after))
+        INTO results
+        FROM jsonb_array_elements(results) result
+        JOIN run ON run.id = ANY (runs) AND run.id + 0 = (result ->> 'run')::bigint
+        JOIN revision ON revision.id = run.revision_id,
+        LATERAL (SELECT CASE WHEN result ->> 'cause' <> 'terminated' AND run.stop_by IS NULL
+                             THEN at_time + revision.retry_delays[run.attempt] * interval '1 second' END) retry (at);
+    END IF;
+
+    WITH outcome AS MATERIALIZED (
+        SELECT * FROM jsonb_to_recordset(results) AS outcome (
+            run bigint, attempt int, cause text, error jsonb, exit_code int, pid int, steps jsonb, started float8,
+            finished float8, mails boolean, quiet boolean, needs_turn boolean, retry_at timestamptz, alert_at timestamptz)
     ), changed AS (
         UPDATE run
         SET status = CASE WHEN outcome.retry_at IS NOT NULL THEN 'WAITING' WHEN outcome.cause IS NOT NULL THEN 'ERROR'
@@ -157,7 +162,7 @@ BEGIN
             attempt = run.attempt + (outcome.retry_at IS NOT NULL)::int,
             cause = CASE WHEN outcome.retry_at IS NULL THEN outcome.cause END,
             wait_reason = CASE WHEN outcome.retry_at IS NOT NULL THEN 'retry' END,
-            retry_at = outcome.retry_at, check_at = outcome.retry_at, alert_at = outcome.retry_at + outcome.late_after,
+            retry_at = outcome.retry_at, check_at = outcome.retry_at, alert_at = outcome.alert_at,
             error = outcome.error || jsonb_build_object('cause', outcome.cause),
             detail = outcome.error ->> 'description', exit_code = outcome.exit_code,
             quiet = outcome.quiet IS TRUE, pid = coalesce(outcome.pid, run.pid), steps = coalesce(outcome.steps, run.steps),
@@ -166,22 +171,27 @@ BEGIN
         FROM outcome
         WHERE run.id = ANY (runs) AND run.id + 0 = outcome.run AND run.attempt = outcome.attempt AND run.executor_id + 0 = executor
           AND run.status || '' IN ('SPAWNED', 'STARTED', 'RUNNING')
-        RETURNING run.id, run.job_id, run.status
+        RETURNING run.id, run.job_id, run.status,
+                  run.status = 'SUCCESS' AND outcome.needs_turn IS FALSE
+                  AND NOT (SELECT failing FROM job WHERE id = run.job_id) AS is_plain
     )
-    SELECT array_agg(id) FILTER (WHERE status <> 'WAITING'), array_agg(id) FILTER (WHERE status = 'WAITING'),
+    SELECT array_agg(id) FILTER (WHERE is_plain), array_agg(id) FILTER (WHERE status <> 'WAITING' AND NOT is_plain),
+           array_agg(id) FILTER (WHERE status = 'WAITING'),
            array_agg(job_id) FILTER (WHERE EXISTS (SELECT FROM dependency WHERE parent_id = job_id))
-    INTO ended, retried, parents
+    INTO plain, ended, retried, parents
     FROM changed;
 
-    PERFORM qjs_unlock(ended || retried);
+    PERFORM qjs_unlock(plain || ended || retried);
     IF parents IS NOT NULL THEN
         UPDATE dependency SET fresh = run.status IN ('RAN', 'SUCCESS')
-        FROM unnest(ended) given (id) JOIN run ON run.id = given.id
+        FROM unnest(plain || ended) given (id) JOIN run ON run.id = given.id
         WHERE dependency.parent_id = run.job_id AND dependency.triggers
           AND (run.status = 'ERROR' OR qjs_is_whole(run.request) AND NOT run.quiet);
         PERFORM qjs_wake(array_agg('parent:' || parent)) FROM unnest(parents) parent;
     END IF;
-    PERFORM qjs_conclude(ended);
+    IF ended IS NOT NULL THEN
+        PERFORM qjs_conclude(ended);
+    END IF;
     IF retried IS NOT NULL THEN
         PERFORM qjs_record(retried, 'JobRetrying');
         PERFORM qjs_skip(array_agg(run.id), 'held', 'the job is on hold, inactive or deleted')
@@ -189,4 +199,5 @@ BEGIN
         WHERE job.deleted_at IS NOT NULL OR greatest(job.hold_since, job.active_since) > run.claimed_at;
         NOTIFY qjs_tick;
     END IF;
+    RETURN plain;
 END $$;

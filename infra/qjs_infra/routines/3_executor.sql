@@ -1,6 +1,6 @@
 -- All that an executor does to runs.
 
--- DUE -> SPAWNED, for as many runs as there are free slots and the machine's cap allows.
+-- DUE -> SPAWNED, for as many runs as there are free slots and the machine's cap allows. The caller writes the events.
 CREATE OR REPLACE FUNCTION qjs_claim(executor bigint, free_slots int[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     at_time timestamptz := qjs_now();
@@ -43,9 +43,6 @@ BEGIN
         RETURNING run.id, place
     )
     SELECT array_agg(id ORDER BY place) INTO claimed FROM spawned;
-    IF claimed IS NOT NULL THEN
-        PERFORM qjs_record(claimed);
-    END IF;
     RETURN claimed;
 END $$;
 
@@ -98,21 +95,29 @@ CREATE OR REPLACE FUNCTION qjs_exchange(
     executor bigint, results jsonb, reports jsonb, chunks jsonb, free_slots int[], held bigint[]
 ) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
+    finished bigint[];
     claimed bigint[];
+    unanswered bigint[];
 BEGIN
     IF results <> '[]' THEN
-        PERFORM qjs_finish(executor, results);
+        finished := qjs_finish(executor, results);
     END IF;
     IF reports <> '[]' OR chunks <> '[]' THEN
         PERFORM qjs_report(executor, reports, chunks);
+        NOTIFY qjs_relay;
     END IF;
     IF held IS NOT NULL THEN
-        SELECT array_agg(id) INTO claimed FROM run
+        SELECT array_agg(id) INTO unanswered FROM run
         WHERE executor_id = executor AND status IN ('SPAWNED', 'STARTED', 'RUNNING') AND id <> ALL (held);
     END IF;
-    IF claimed IS NULL AND free_slots <> '{}' THEN
+    IF unanswered IS NULL AND free_slots <> '{}' THEN
         claimed := qjs_claim(executor, free_slots);
     END IF;
+    IF finished || claimed IS NOT NULL THEN
+        -- A claim is followed within 50 ms by a report or a result, so waking the relay is left to that.
+        PERFORM qjs_record(finished || claimed, wake_relay => claimed IS NULL);
+    END IF;
+    claimed := claimed || unanswered;
     IF claimed IS NULL THEN
         RETURN '[]';
     END IF;

@@ -34,7 +34,7 @@ async def serve(environment: Environment) -> None:
 
     async def tick_step() -> float | None:
         try:
-            ticked = await tick(engine, vigil)
+            ticked = await tick(engine, vigil, ahead=True)
         except Exception:
             vigil.interrupt()
             raise
@@ -42,7 +42,7 @@ async def serve(environment: Environment) -> None:
             return ticked.next_in
         relaying.hurry()
         # A lock freed while this tick was deciding told nobody, because its waiter could not yet be seen.
-        return min(ticked.next_in or 0.02, 0.02)
+        return 0.02 if ticked.next_in is None else min(ticked.next_in, 0.02)
 
     ticking = service.loop("tick", tick_step, every=2)
     relaying = service.loop("relay", relay_step, every=2, rest=0.05)
