@@ -2,29 +2,36 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, ValidationInfo
 
 from qjs_contracts.fields import Many, Strict, short_for
 from qjs_contracts.paths import is_expression, without_placeholders
 
 
-def _checked(name: str) -> str:
-    text, _ = without_placeholders(name)
-    if is_expression(text) or "{" in text:
+def _check(text: str, info: ValidationInfo, *, is_template: bool) -> None:
+    """Its syntax. Where the context has its `variables`, also its names and types."""
+    if not is_template or "{" in text:
         from qjs_contracts.foxpro.syntax import parse, parse_template
 
-        (parse if is_expression(text) else parse_template)(text)
+        (parse_template if is_template else parse)(text)
+        if info.context:
+            from qjs_contracts.foxpro.variables import fault_in
+
+            if fault := fault_in(text, info.context["variables"], is_template=is_template):
+                raise ValueError(fault)
+
+
+def _checked(name: str, info: ValidationInfo) -> str:
+    text, _ = without_placeholders(name)
+    _check(text, info, is_template=not is_expression(text))
     return name
 
 
 FileName = Annotated[str, Field(min_length=1, max_length=4000), AfterValidator(_checked)]
 
 
-def _checked_text(text: str) -> str:
-    if "{" in (bare := without_placeholders(text)[0]):
-        from qjs_contracts.foxpro.syntax import parse_template
-
-        parse_template(bare)
+def _checked_text(text: str, info: ValidationInfo) -> str:
+    _check(without_placeholders(text)[0], info, is_template=True)
     return text
 
 

@@ -5,6 +5,11 @@ from typing import Any
 
 Steps = Sequence[Mapping[str, Any]]
 
+REPORT_VARIABLES = ("job", "description", "run", "machine", "rows")
+"""What the texts of any report may name."""
+PERIOD_VARIABLES = ("from_date", "to_date", "until_date")
+"""What a `range` adds."""
+
 
 def _succeeded(steps: Steps) -> list[Mapping[str, Any]]:
     return list({step["step"]: step for step in steps if step["status"] == "SUCCESS"}.values())

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from qjs_contracts.foxpro.compiler import FoxType, Scope, compile_expression, compile_template, json_value
-from qjs_contracts.foxpro.syntax import ExpressionError, parse, parse_template
-from qjs_contracts.refusal import Refused, Unknown
+from qjs_contracts.foxpro.compiler import FoxType, json_value
+from qjs_contracts.foxpro.variables import compile_with
+from qjs_contracts.refusal import Refused
 from qjs_infra.database import describe, is_outage
 
 
@@ -23,22 +23,9 @@ async def value_of(
     exact: bool = True,
     is_template: bool = False,
 ) -> tuple[FoxType, Any]:
-    """A variable is `m.NAME`, or just its name."""
-    known = {name.lower(): value for name, value in variables.items()}
-
-    def variable(table: str | None, name: str) -> sa.ColumnElement[Any]:
-        if table not in (None, "m") or name not in known:
-            raise Unknown("variable", f"{table}.{name}" if table else name, known)
-        return sa.cast(sa.literal(known[name]), sa.Text)
-
-    scope = Scope(now.replace(microsecond=0), exact, variable if known else None)
+    kind, sql = compile_with(text, now, variables, exact=exact, is_template=is_template)
     try:
-        if is_template:
-            return FoxType.C, await db.scalar(sa.select(compile_template(parse_template(text), scope)))
-        compiled = compile_expression(parse(text), scope)
-        return compiled.type, json_value(compiled.type, await db.scalar(sa.select(compiled.sql)))
-    except ExpressionError as error:
-        raise Refused(str(error)) from None
+        return kind, json_value(kind, await db.scalar(sa.select(sql)))
     except DBAPIError as error:
         raise error if is_outage(error) else Refused(describe(error)) from None
 

@@ -62,7 +62,7 @@ def command_step(words: Sequence[str], given: str = "", env: Mapping[str, str] |
 def fault_in(keys: Stored) -> str | None:
     """Why `qjs apply` would refuse a job with these keys."""
     try:
-        Job.model_validate(_SOME_JOB | keys)
+        Job.model_validate(_SOME_JOB | keys, context={"variables": frozenset()})
     except ValidationError as invalid:
         return invalid.errors()[0]["msg"].removeprefix("Value error, ").splitlines()[0]
     return None

@@ -10,7 +10,7 @@ from qjs_cli.moving_in.drafts import UNSCHEDULED, Draft, Move, Stored, fault_in,
 from qjs_cli.moving_in.ts_jobs import Row
 from qjs_contracts.built_in_programs import BUILT_IN
 from qjs_contracts.configuration import Configuration
-from qjs_contracts.fields import WEEKDAYS, format_time, parse_time
+from qjs_contracts.fields import WEEKDAYS, format_time, parse_time, parse_weekday
 from qjs_contracts.paths import is_expression, place
 from qjs_contracts.programs import expand
 from qjs_contracts.refusal import Refused
@@ -97,6 +97,14 @@ def _next_run(row: Row, draft: Draft, day_first: bool) -> tuple[date | None, tim
     return day, _time(clock)
 
 
+def _monthly(day: str, clock: time, draft: Draft) -> Stored:
+    if not (re.fullmatch("[0-9]{1,2}", day) and int(day) <= 31):
+        raise ValueError(f'"{day}" is not a day of the month')
+    if int(day) > 28:
+        draft.note(f"it runs on day {day}, or the last day of a shorter month. For each month's end, write last")
+    return {"monthly": int(day), "time": format_time(clock)}
+
+
 def _schedule(row: Row, draft: Draft, move: Move, day_first: bool) -> Stored:
     frequency = row["frequency"].upper()
     if frequency not in ("DAILY", "WEEKLY", "MONTHLY") and (frequency or not _flag(row, "onetime")):
@@ -106,16 +114,18 @@ def _schedule(row: Row, draft: Draft, move: Move, day_first: bool) -> Stored:
     if frequency == "DAILY":
         excluded = [weekday for weekday in ("sat", "sun") if _flag(row, f"excl{weekday}")]
         return {"daily": format_time(clock)} | ({"except": excluded} if excluded else {}) | start
+    # The field On names the day. Where it is empty, the run date stands in.
+    on = _id(row["on"]) if frequency else ""
+    if on and frequency == "WEEKLY":
+        return {"weekly": parse_weekday(row["on"]), "time": format_time(clock)} | start
+    if on:
+        return _monthly(on, clock, draft) | start
     if not day or not start:
         raise ValueError("the run date is empty")
     if frequency == "WEEKLY":
         return {"weekly": WEEKDAYS[day.weekday()], "time": format_time(clock)} | start
     if frequency == "MONTHLY":
-        if day.day > 28:
-            draft.note(
-                f"it runs on day {day.day}, or the last day of a shorter month. For each month's end, write last"
-            )
-        return {"monthly": day.day, "time": format_time(clock)} | start
+        return _monthly(str(day.day), clock, draft) | start
     if once := move.once(datetime.combine(day, clock), move.clock):
         return once
     raise ValueError("its single time has passed")

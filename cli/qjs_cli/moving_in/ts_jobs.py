@@ -24,6 +24,7 @@ FIELDS = {
     "rundate": "Next Run Date, Next Run, Next Date",
     "runtime": "Next Run Time, Next Time",
     "frequency": "Freq",
+    "on": "On Day, Run Day, Frequency On, Freq On",
     "exclsat": "Excl Saturday, Exclude Saturday, Ex Sat",
     "exclsun": "Excl Sunday, Exclude Sunday, Ex Sun",
     "onetime": "Run One Time",

@@ -9,7 +9,7 @@ from qjs_contracts.configuration import Configuration
 from qjs_contracts.connections import MAIL
 from qjs_contracts.jobs import Job, Report
 from qjs_contracts.masking import Masker
-from qjs_contracts.outcomes import outdated_files, rows_of
+from qjs_contracts.outcomes import REPORT_VARIABLES, outdated_files, rows_of
 from qjs_contracts.paths import without_placeholders
 from qjs_contracts.refusal import Refused
 from qjs_contracts.wall_clock import wall_time
@@ -110,13 +110,8 @@ class ReportWriter:
         event, (text, restore) = self._event, without_placeholders(template)
         steps = event.steps or []
         period: dict[str, str] = next((step["period"] for step in reversed(steps) if "period" in step), {})
-        own = {
-            "job": event.job,
-            "description": self._job.description,
-            "run": str(event.run_id),
-            "machine": event.machine,
-            "rows": f"{rows_of(steps) or 0:,}",
-        }
+        facts = event.job, self._job.description, str(event.run_id), event.machine, f"{rows_of(steps) or 0:,}"
+        own = dict(zip(REPORT_VARIABLES, facts, strict=True))
         now = wall_time(event.at, self._configuration.zone_of(self._job))
         try:
             async with self._db.begin_nested():

@@ -50,6 +50,20 @@ def test_the_run_date_is_the_first_day_and_gives_the_others(qlawe, frequency, da
     assert found.times("2027-01-01T00:00", 2) == [f"2027-{day} 06:30" for day in days]
 
 
+@pytest.mark.parametrize(
+    ("frequency", "on", "days"),
+    [("WEEKLY", "Monday", ["03-22", "03-29"]), ("MONTHLY", "31.0", ["03-31", "04-30"]), ("MONTHLY", "Monday", [])],
+)
+def test_the_field_on_names_the_day_in_place_of_the_run_date(qlawe, frequency, on, days):
+    found = qlawe([ROW | {"Frequency": frequency, "On": on, "Run Date": "2027-03-19"}])
+    assert found.times("2027-01-01T00:00", 2) == [f"2027-{day} 06:30" for day in days]
+
+
+def test_a_file_name_that_needs_a_foxpro_variable_is_listed_and_does_not_spoil_the_apply(qlawe):
+    (job,) = qlawe([ROW | {"Report E-Mail": "desk@example.com", "Report Filename": r"'U:\' + mfolder + '.txt'"}]).jobs
+    assert (job.report.file, "mfolder" in job.notes) == ([], True)
+
+
 def test_the_fields_of_the_screen_come_along(qlawe):
     more = {
         "Run Order": 5,

@@ -9,6 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from qjs_console.definitions.present import KnownJob, Present
+from qjs_console.definitions.texts import report_problems, step_problems
 from qjs_contracts.configuration import Configuration
 from qjs_contracts.documents import Document
 from qjs_contracts.jobs import PARENT_KEYS, Job
@@ -115,6 +116,14 @@ class JobChanges:
                 continue
             for own in map(step_of, expanded) if isinstance(step, RunStep) else [step]:
                 yield from (change.at(place, problem) for use in own.uses() if (problem := self.lacks(*use)))
+            is_written_out = place[0] == "steps" and not isinstance(step, RunStep)
+            for one in expanded:
+                for path, problem in step_problems(one, job, self.configuration):
+                    yield change.at([*place, *path] if is_written_out else place, problem)
+        for path, problem in report_problems(job, change.steps, self.configuration):
+            yield change.at(["report", *path], problem)
+        if job.report:
+            parts += [(["report", key], getattr(job.report, key)) for key in ("subject", "message", "footer")]
         for name in (job.watch.files, job.watch.set_aside) if job.watch else ():
             if problem := self.lacks("folders", name):
                 yield change.at(["watch"], problem)

@@ -6,6 +6,7 @@ from typing import Any
 
 from qjs_console.definitions.job_changes import JobChanges
 from qjs_console.definitions.present import Present
+from qjs_console.definitions.texts import footer_problems
 from qjs_console.secret_store import without_passwords
 from qjs_contracts.configuration import NAMED_SECTIONS, Configuration, Definitions
 from qjs_contracts.connections import MAIL, MAIL_SCHEMES
@@ -106,6 +107,8 @@ class Plan:
             mail = document.definitions.connections.get(MAIL)
             if mail and mail.scheme not in MAIL_SCHEMES:
                 yield document.at(["connections", MAIL, "url"], "this must begin with smtp:// or smtps://")
+            for path, fault in footer_problems(mail) if mail else ():
+                yield document.at(["connections", MAIL, *path], fault)
             if accounts := document.definitions.accounts:
                 connections = self.configuration.connections
                 if accounts.connection not in connections:

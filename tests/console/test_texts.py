@@ -1,0 +1,47 @@
+"""What a run would stumble over in a mail's text or a file's name is refused when it is applied."""
+
+import json
+
+from tests.support.office import defined
+
+AROUND = {
+    "connections": {"db": {"url": "sqlite:///srv/firm.db"}},
+    "folders": {"out": "/srv/out"},
+    "reports": {"dues": {"connection": "db", "query": "select 1", "range": "TODAY", "params": ["desk"]}},
+    "programs": {"send": {"params": ["code"], "steps": {"attach": "out/{code}-{day}.txt"}}},
+}
+EXPORT = {"connection": "db", "query": "select 1"}
+
+
+def mailing(**texts):
+    return {"report": {"to": "ops@example.com", **texts}}
+
+
+async def test_a_text_that_cannot_be_filled_in_is_refused_with_its_place(office):
+    for job, words in [
+        (mailing(subject="{rowz} found"), ["subject", 'Did you mean "rows"?']),
+        (mailing(message="From {from_date}"), ["message", "from_date"]),
+        (mailing(footer="{dtoc(job)}"), ["footer", "dtoc"]),
+        (mailing(subject="${param:desc}") | {"params": {"desk": ""}}, ["subject", 'Did you mean "desk"?']),
+        (mailing(file="'out/' + dtos(date()) + rows"), ["file", "rows"]),
+        ({"steps": {"export": EXPORT | {"file": "out/{to_date}.csv"}}}, ["file", "to_date"]),
+        ({"steps": [], "run": 'do send with "A"'}, ["run", "day"]),
+    ]:
+        refusal = await office.try_apply(json.dumps(AROUND | {"jobs": defined({"a": job})}))
+        assert refusal.status_code == 422, job
+        assert all(word in refusal.json()["detail"] for word in words), refusal.text
+    mail = {"url": "smtp://127.0.0.1:1", "from": "a@example.com", "footer": "Sent by {jbo}"}
+    assert "jbo" in (await office.try_apply(json.dumps({"connections": {"mail": mail}}))).json()["detail"]
+
+
+async def test_every_variable_that_a_run_will_have_is_accepted(office):
+    saved = {"report": {"saved": "DUES", "file": "{desk}-{from_date}", "params": {"desk": "A"}}}
+    bulk = {"bulk_mail": {"connection": "db", "recipients": "select 1", "subject": "For {a_column}"}}
+    jobs = {
+        "saved": {"steps": saved, "params": {"Day": ""}} | mailing(subject="{m.day} {upper(job)} {rows} {to_date}"),
+        "ranged": {"steps": {"export": EXPORT | {"file": "out/{until_date}.csv", "range": "MTD"}}},
+        "program": {"steps": [], "run": 'do send with "A"', "params": {"day": ""}},
+        "bulk": {"steps": bulk},
+    }
+    await office.apply(jobs, **AROUND)
+    assert len(await office.get("jobs")) == len(jobs)
