@@ -214,6 +214,22 @@ def test_an_exception_report_is_mailed_only_when_it_has_rows(db, mailbox):
 
 
 @on_postgresql
+def test_a_report_with_no_rows_can_end_the_run_before_its_later_steps(db):
+    steps = [report_of("select id from debt where balance > :least") | {"if_nothing": "stop"}, {"command": "true"}]
+    run = db.firm.run(db.job, {"steps": steps, "params": {"least": 9999}})
+    assert (run["status"], run["quiet"], len(run["steps"])) == ("SUCCESS", True, 1)
+    run = db.again(params={"least": "0"})
+    assert (run["status"], run["quiet"], len(run["steps"])) == ("SUCCESS", False, 2)
+
+
+@on_postgresql
+def test_a_secret_reaches_a_query_as_a_bound_value(db):
+    db.firm.http.put("secrets/cards", json={"value": "it's the key"}).raise_for_status()
+    found = db.file("report", query="select length(:key) as size", params={"key": "${secret:cards}"}, format="json")
+    assert json.loads(found) == [{"size": 12}]
+
+
+@on_postgresql
 def test_a_script_or_a_file_beside_a_report_adds_nothing_to_its_rows(db, mailbox):
     db.firm.apply(connections=mailbox.connection())
     (db.folder / "terms.txt").write_text("terms")

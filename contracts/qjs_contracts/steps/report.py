@@ -1,7 +1,7 @@
 """The step that runs a report."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -33,6 +33,9 @@ class ReportStep(StepSettings):
     """Runs queries read-only, and keeps the result with the run, for the job's `report` to mail."""
 
     report: ReportRequest = Field(description="What to run.")
+    if_nothing: Literal["continue", "stop", "fail"] = Field(
+        "continue", description="With no rows: go on as with any result, end the run quietly, or fail."
+    )
 
     def uses(self) -> Iterator[Use]:
         yield "connections", self.report.connection

@@ -6,7 +6,7 @@ from qjs_contracts.refusal import Refused, no_such
 from qjs_executor.queries.rendering import Renderer, stem_of
 from qjs_executor.queries.results import open_reader
 from qjs_executor.queries.values import lower_keys, record_for, values_for
-from qjs_executor.site import Site
+from qjs_executor.site import NOTHING_TO_DO, Site
 
 
 def _parameters(request: dict[str, Any], saved: dict[str, Any], site: Site) -> dict[str, str]:
@@ -28,7 +28,7 @@ def _parameters(request: dict[str, Any], saved: dict[str, Any], site: Site) -> d
     return {name: value or "" for name, value in values.items()}
 
 
-def run(request: dict[str, Any], site: Site) -> None:
+def run(request: dict[str, Any], site: Site) -> str | None:
     name = site.fill(request.get("saved", ""))
     saved = site.defined("reports", name) if "saved" in request else {}
     settings = saved | request
@@ -50,3 +50,5 @@ def run(request: dict[str, Any], site: Site) -> None:
     where = ", ".join([*(["the mail's body"] if made.html else []), *names])
     site.say(f"{made.rows:,} row{'' if made.rows == 1 else 's'} in {where}.")
     site.facts |= {"rows": made.rows, "is_report": True}
+    # An empty report is a result like any other, unless the step says what is to come of one.
+    return NOTHING_TO_DO if not made.rows and "if_nothing" in site.definition["steps"][site.step - 1] else None
