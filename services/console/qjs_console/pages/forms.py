@@ -38,6 +38,7 @@ _HELP = {
 _UNFOLDED = {"Connection": ["user", "password", "from"]}
 _BESIDE_FORM = {"weekly": ["time"], "monthly": ["time"], "yearly": ["time"], "daily": ["except"]}
 _FEW = 7
+_DECLARED_PARAMETERS = ("Program.params.-", "SavedReport.params.-")
 
 
 @dataclass
@@ -56,6 +57,8 @@ class Part:
     parts: list["Part"] = field(default_factory=list)
     more: list["Part"] = field(default_factory=list)
     """An object's keys that are folded away."""
+    if_blank: str = ""
+    """Where empty text differs from none at all: the label of a box that makes a blank field mean that."""
     address: str = ""
     """Where the schema of a list's or a map's entries stands, to ask for a new one."""
     additions: dict[str, str] = field(default_factory=dict)
@@ -136,6 +139,10 @@ def _fill_leaf(part: Part, schema: Schema, address: str) -> None:
             part.kind, part.text = "choice", json.dumps(value) if isinstance(value, bool) else part.text
         elif part.key in _LONG or "\n" in part.text:
             part.kind = "long"
+        if address in _DECLARED_PARAMETERS:
+            part.if_blank = "Optional, though it has no default"
+        elif "Empty " in part.help:
+            part.if_blank = "Empty, in place of the default"
     if part.kind == "json":
         part.text = "" if value is None else json.dumps(value, indent=2, ensure_ascii=False)
     if isinstance(part.default, str) and part.default.startswith("P") and part.default[-1] in "DHMS":

@@ -25,7 +25,7 @@ function readLeaf(part) {
   const controls = [...part.querySelectorAll("input, select, textarea")];
   // What nobody has touched goes back exactly as it came.
   if ("was" in part.dataset && controls.every(isUntouched)) return JSON.parse(part.dataset.was);
-  const { value, checked, dataset } = controls.at(-1);
+  const { value, checked, dataset } = controls.findLast((one) => !("ifBlank" in one.dataset));
   const { kind } = part.dataset;
   if (kind === "flag") return `${checked}` === dataset.default ? undefined : checked;
   if (kind === "lines" || kind === "commas") {
@@ -33,7 +33,7 @@ function readLeaf(part) {
     const items = [...ticked, ...value.split(kind === "lines" ? "\n" : ",").map((one) => one.trim())].filter(Boolean);
     return items.length ? items : undefined;
   }
-  if (!value.trim()) return undefined;
+  if (!value.trim()) return part.querySelector("[data-if-blank]:checked") ? "" : undefined;
   try {
     return kind === "json" ? JSON.parse(value) : kind === "long" ? value : value.trim();
   } catch (error) {
