@@ -28,9 +28,11 @@ from qjs_contracts.task_groups import TaskGroup
 from qjs_contracts.timetable import Series, Timetable
 from qjs_contracts.webhooks import Webhook
 
-ServiceName = Literal["dispatcher", "notifier", "mail"]
+ServiceName = Literal["dispatcher", "notifier", "mail", "webhooks", "qfilestep"]
 """Those whose work can be made to wait."""
-AnyService = Literal[ServiceName, "qfilestep", "console"]
+AnyService = Literal[ServiceName, "console"]
+CHANNELS = ("mail", "webhooks")
+"""The notifier's, each of which can wait by itself."""
 _WEEKDAYS_ONLY = Calendar()
 
 
@@ -74,7 +76,7 @@ class Machine(Strict):
 
 
 class Service(Strict):
-    """Settings of the dispatcher, the notifier, mail alone, qfilestep or the console."""
+    """Settings of the dispatcher, the notifier, its mail or its webhooks, qfilestep or the console."""
 
     quiet_hours: QuietHours = Field([], description="Weekly periods in which its work waits.")
     alerts: Alerts = Field(Alerts(), description="Who is told when it fails, in place of those in the settings.")
@@ -165,7 +167,7 @@ class Configuration(Strict):
         for name, service in self.services.items():
             if service.quiet_hours and name not in get_args(ServiceName):
                 raise problem_at(
-                    "services", f"{name} has no quiet hours. Give them to jobs, machines or the dispatcher"
+                    "services", f"{name} has no quiet hours. Give them to jobs, machines or other services"
                 )
         return self
 

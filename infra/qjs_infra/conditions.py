@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from qjs_contracts.configuration import AnyService
+from qjs_contracts.configuration import CHANNELS, AnyService
 from qjs_contracts.quiet_hours import quiet_until
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import Record, fetch, fetch_one
@@ -30,7 +30,7 @@ _Verdict = tuple[Word, str]
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    kind: Kind
+    kind: Kind | Literal["computer"]
     name: str
     state: Word
     detail: str
@@ -38,11 +38,14 @@ class Condition:
     machine: str | None = None
     slots: int | None = None
     running: int | None = None
+    run: int | None = None
+    """The one for which a person's own computer is there."""
 
 
 _PROCESSES = """
 SELECT process.*, renewed_at < qjs_now() - lease / 3 AS overdue, switch.state AS switched, switch.actor,
-       coalesce(busy.runs, 0) AS running
+       coalesce(busy.runs, 0) AS running,
+       (SELECT job.name FROM run JOIN job ON job.id = run.job_id WHERE run.id = process.run_id) AS own_job
 FROM process LEFT JOIN switch ON switch.name = lower(process.name)
 LEFT JOIN (SELECT executor_id, count(*) AS runs FROM run WHERE status IN ('SPAWNED', 'STARTED', 'RUNNING') GROUP BY 1) busy
     ON busy.executor_id = process.id
@@ -62,6 +65,7 @@ WITH pending AS (SELECT kind, tries, answer, made_at FROM delivery WHERE status 
 SELECT (SELECT due_at FROM run ORDER BY id DESC LIMIT 1) > qjs_now() - interval '10 seconds' AS dispatcher,
        (SELECT id FROM event WHERE unnoticed ORDER BY id LIMIT 1) IS NOT NULL OR EXISTS (SELECT FROM pending) AS notifier,
        EXISTS (SELECT FROM pending WHERE kind <> 'webhook') AS mail,
+       EXISTS (SELECT FROM pending WHERE kind = 'webhook') AS webhooks,
        (SELECT min(id) FROM batch WHERE status IN ('opening', 'applying', 'closing')) IS NOT NULL AS qfilestep,
        true AS console,
        (SELECT answer FROM pending WHERE kind <> 'webhook' AND tries > 0 AND made_at >= (
@@ -75,6 +79,7 @@ _AT_WORK = {
     "dispatcher": "it is starting runs",
     "notifier": "it has notices to give",
     "mail": "it has mail to send",
+    "webhooks": "it has events to post",
     "qfilestep": "it is working on a batch",
     "console": "it answers",
 }
@@ -114,8 +119,8 @@ class Conditions:
         switches, configuration = self._state.switches, self._state.configuration
         if service in switches:
             return Word.DISABLED, "its work waits until it is enabled"
-        if service == "mail" and "notifier" in switches:
-            return Word.DISABLED, "the notifier, which sends it, is disabled"
+        if service in CHANNELS and "notifier" in switches:
+            return Word.DISABLED, "the notifier, which does the sending, is disabled"
         if service == "dispatcher" and SCHEDULER in switches:
             return Word.SLEEPING, "the scheduler is stopped, so it starts only what is requested"
         awake = (
@@ -123,16 +128,19 @@ class Conditions:
             if getattr(self._work, service)
             else (Word.SLEEPING, "it is waiting for work")
         )
-        if service != "mail":
-            return self._asleep(configuration.quiet_hours(service), awake)
-        hours = configuration.quiet_hours("mail") + configuration.quiet_hours("notifier")
-        return self._asleep(
-            hours, (Word.ERROR, f"mail is not going out: {self._work.stuck}") if self._work.stuck else awake
-        )
+        if service == "mail" and self._work.stuck:
+            awake = Word.ERROR, f"mail is not going out: {self._work.stuck}"
+        with_notifier = configuration.quiet_hours("notifier") if service in CHANNELS else []
+        return self._asleep(configuration.quiet_hours(service) + with_notifier, awake)
 
     def of_process(self, process: Record) -> _Verdict:
         if unwell := self._unwell(process):
             return unwell
+        if process.run_id:
+            what = f"{process.own_job} (run {process.run_id})"
+            return (
+                (Word.ACTIVE, f"it is running {what}") if process.running else (Word.SLEEPING, f"it waits for {what}")
+            )
         if process.service != "executor":
             return self._serving(process.service)
         if process.switched:
@@ -141,14 +149,15 @@ class Conditions:
 
     def _of_service(self, service: AnyService) -> _Verdict:
         """One process that answers is enough."""
-        runner = "notifier" if service == "mail" else service
+        runner = "notifier" if service in CHANNELS else service
         own = sorted((one for one in self.processes if one.service == runner), key=lambda one: one.renewed_at)
         if not own:
             if service == "qfilestep" and not self._state.configuration.accounts:
                 return Word.DISABLED, "none is running, and none is needed until accounts are set up"
             return Word.OVERDUE, f"no {runner} is running. Start one with: qjs serve {runner}"
         for process in [one for one in own if not one.overdue] or own[-1:]:
-            if (unwell := self._unwell(process)) and (service != "mail" or process.overdue or "mail: " in unwell[1]):
+            unwell = self._unwell(process)
+            if unwell and (service == runner or process.overdue or f"{service}: " in unwell[1]):
                 return unwell
         return self._serving(service)
 
@@ -156,6 +165,12 @@ class Conditions:
         for service in get_args(AnyService):
             switched = "disabled" if service in self._state.switches else None
             yield Condition("service", service, *self._of_service(service), switched)
+
+    def computers(self) -> Iterator[Condition]:
+        """People's own, for as long as their `qjs run --here` lasts."""
+        for one in self.processes:
+            if one.run_id:
+                yield Condition("computer", one.name, *self.of_process(one), running=one.running, run=one.run_id)
 
     def machines(self) -> Iterator[Condition]:
         """Each machine, followed by its executors."""

@@ -8,8 +8,10 @@ from functools import lru_cache
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_contracts.admission import MachineState
-from qjs_contracts.configuration import Configuration
+from qjs_contracts.configuration import CHANNELS, AnyService, Configuration
 from qjs_contracts.jobs import Job
+from qjs_contracts.quiet_hours import quiet_until
+from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import fetch, fetch_one
 
 SCHEDULER = "scheduler"
@@ -29,6 +31,15 @@ class State:
     configuration: Configuration
     switches: frozenset[str]
     ticked_at: datetime | None
+
+    def why_resting(self, service: AnyService) -> str | None:
+        """Its work waits while it is disabled, and in its quiet hours. A channel also rests with the notifier."""
+        zone = self.configuration.zone
+        if service in self.switches:
+            return f"{service} is disabled"
+        if until := quiet_until(self.configuration.quiet_hours(service), self.now, zone):
+            return f"the quiet hours of {service} last until {spoken(until, zone)}"
+        return self.why_resting("notifier") if service in CHANNELS else None
 
 
 @lru_cache(maxsize=1)

@@ -20,8 +20,9 @@ async def start(office, service, lease=timedelta(days=1)):
 
 
 async def complain(office, metrics_url, **troubles):
+    ((identity,),) = await office.sql("SELECT max(id) FROM process WHERE metrics_url = :url", url=metrics_url)
     async with office.engine.begin() as db:
-        await complaints.write_down(db, office.vault, metrics_url, troubles)
+        await complaints.write_down(db, office.vault, identity, troubles, [line for _, line in complaints._unwritten])
     complaints._unwritten.clear()
 
 
@@ -77,6 +78,7 @@ async def test_a_log_has_its_own_events_and_complaints_without_secrets_and_keeps
     await office.wait(5)
     for line in (
         *({"event": f"trouble {number}", "level": "warning"} for number in range(3)),
+        {"event": "unanswered", "level": "warning", "delivery": 7, "kind": "webhook"},
         {"event": "all is well", "level": "info"},
         {"event": "failed", "level": "error", "loop": "mail", "exc_info": OSError("bad password hunter2\0")},
     ):
@@ -88,6 +90,7 @@ async def test_a_log_has_its_own_events_and_complaints_without_secrets_and_keeps
 
     assert await log("notifier") == ["trouble 2", "trouble 1"]
     assert await log("mail") == ["failed (loop: mail, error: bad password ***)", "mail is disabled"]
+    assert await log("webhooks") == ["unanswered (delivery: 7, kind: webhook)"]
     assert (await office.call("GET", "conditions/machine/log", name="mail")).status_code == 404
 
 
@@ -97,9 +100,9 @@ async def test_a_service_writes_down_a_trouble_that_lasts_and_its_end(office, mo
     passes = [{"tick": "starting"}, {"tick": "starting"}, {"relay": "once"}, {"broker": "gone"}, {"broker": "gone"}, {}]
     written, write_down = [], complaints.write_down
 
-    async def watched(db, vault, url, troubles):
+    async def watched(db, vault, identity, troubles, lines):
         written.append(troubles)
-        return await write_down(db, vault, url, troubles)
+        return await write_down(db, vault, identity, troubles, lines)
 
     monkeypatch.setattr(complaints, "write_down", watched)
     with pytest.raises(IndexError):
@@ -108,6 +111,21 @@ async def test_a_service_writes_down_a_trouble_that_lasts_and_its_end(office, mo
         )
     assert written == [{"broker": "gone"}, {}]
     assert await words(office, "dispatcher") == ["sleeping"]
+
+
+async def test_an_executor_that_goes_through_the_console_has_its_errors_shown_too(office, monkeypatch):
+    monkeypatch.setattr(complaints, "_EVERY_SECONDS", 0)
+    await office.ask("PUT", "secrets/share", {"value": "hunter2"})
+    branch = await office.hire("M2", token=(await office.post("machines/M2/credentials"))["token"])
+    await office.wait(5)
+    complaints.overhear(None, "", {"event": f"the share refuses hunter2{'!' * 20_000}", "level": "warning"})
+    passes = [{"watch": "hunter2 is wrong"}] * 2
+    with pytest.raises(IndexError):
+        await complaints.keep_reported(branch.store.complain, lambda: passes.pop())
+    (machine,) = (one for one in await office.get("conditions") if one["name"] == "M2")
+    assert (machine["state"], machine["detail"]) == ("error", "M2/1: watch: *** is wrong")
+    log = await office.get("conditions/executor/log", name="M2/1")
+    assert [line["message"].rstrip("!") for line in log if line["level"] == "warning"] == ["the share refuses ***"]
 
 
 async def test_those_named_for_a_service_or_a_machine_are_told_once_that_it_has_failed(office, hand, mailbox):

@@ -61,6 +61,23 @@ async def test_only_that_computer_gets_the_run_and_it_gets_no_other(office, hand
     assert (await first.store.renew(), first.store.shut_out.is_set()) == (None, True)
 
 
+async def test_the_computer_is_listed_with_the_machines_for_as_long_as_it_is_there(office, clerk):
+    async def computers():
+        found = (one for one in await office.get("conditions") if one["kind"] == "computer")
+        return [(one["name"], one["state"], one["detail"]) for one in found]
+
+    await office.apply({"letters": LOCAL})
+    own = await laptop(office, clerk, "letters")
+    assert await computers() == [("Clerk@laptop", "sleeping", "it waits for letters (run 1)")]
+    await own.claim()
+    assert await computers() == [("Clerk@laptop", "active", "it is running letters (run 1)")]
+    assert [one["state"] for one in (await office.get("status"))["processes"]] == ["active"]
+    assert '<a href="/runs/1">Clerk@laptop</a>' in (await office.call("GET", "http://console/machines")).text
+    await own.finish("letters")
+    await own.store.leave()
+    assert await computers() == []
+
+
 async def test_it_waits_for_parents_and_locks_and_others_wait_for_it(office, hand, clerk):
     merge = {"exclusive": "WORDMERGE"}
     await office.apply(

@@ -46,6 +46,26 @@ async def test_chosen_events_are_signed_and_tried_again_with_the_same_id(office,
     assert KEY not in (await office.call("GET", "definitions")).text
 
 
+async def test_webhooks_wait_while_disabled_and_through_quiet_hours_and_mail_does_not(office, hand, mailbox):
+    with Endpoint() as endpoint:
+        await office.apply(
+            {"a": {"notify": {"on_run": "ops@example.com"}}},
+            webhooks={"ops": hook(endpoint.url, "JobSucceeded")},
+            connections=mailbox.connection(),
+            services={"webhooks": {"quiet_hours": "00:00-01:00"}},
+        )
+        await office.request("a")
+        await office.work(hand)
+        await sent(office, "ops")
+        await office.post("services/webhooks/disable")
+        await office.wait(3600)
+        await sent(office, "ops")
+        assert (len(endpoint.requests), len(mailbox.messages)) == (0, 1)
+        await office.post("services/webhooks/enable")
+        await sent(office, "ops")
+    assert len(endpoint.requests) == 1
+
+
 async def test_an_endpoint_that_never_answers_delays_no_run_mail_or_other_webhook(office, hand, mailbox, monkeypatch):
     with Endpoint() as alive, socket.create_server(("127.0.0.1", 0)) as deaf:
         hooks = {

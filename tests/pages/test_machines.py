@@ -87,7 +87,7 @@ def test_a_service_has_settings_of_its_own_which_a_viewer_can_only_read(page, br
     save(page)
     firm.http.put("users/watcher", json={"role": "viewer"}).raise_for_status()
     with signed_in(browser, firm, "watcher") as viewer:
-        for service in ("dispatcher", "notifier", "mail", "console", "qfilestep"):
+        for service in ("dispatcher", "notifier", "mail", "webhooks", "console", "qfilestep"):
             viewer.goto(f"/machines/service/{service}")
             expect(viewer.locator("h1")).to_have_text(f"Service {service}")
             expect(viewer.locator("main button")).to_have_count(0)

@@ -66,6 +66,29 @@ def clerk(books, statement):
         runner.run(connection.close())
 
 
+def test_a_batch_rests_in_quiet_hours_and_while_qfilestep_is_disabled(firm, large):
+    def until_it_says(words):
+        until(lambda: words in firm.output({"id": run}))
+        assert words.decode() in firm.get("jobs/scan/why")["sentence"]
+
+    slowed(large)
+    firm.apply(services={"qfilestep": {"quiet_hours": "mon-sun"}})
+    run = firm.request("scan")
+    until_it_says(b"the quiet hours of qfilestep last until")
+    assert firm.get("batches")[0]["matches"] is None
+    firm.apply(services={"qfilestep": {}})
+    until(lambda: changed(large))
+    firm.qjs("disable", "qfilestep")
+    until_it_says(b"qfilestep is disabled")
+    until(lambda: firm.get("batches")[0]["done"] == changed(large))
+    script(large.url, "DROP TRIGGER dawdle ON dnote")
+    assert firm.post("previews", {"job": "scan", "account": "000001"})
+    assert firm.get("batches")[0]["done"] == changed(large) < SIZE
+    firm.qjs("enable", "qfilestep")
+    assert firm.wait_for(run)["status"] == "SUCCESS"
+    assert_each_once(large)
+
+
 def test_each_match_is_applied_once_and_announced_whatever_is_killed(firm, large):
     async def queue():
         connection = await aio_pika.connect(firm.joining["QJS_BROKER_URL"])

@@ -9,7 +9,7 @@ from qjs_cli.printing import Columns, Json, Yes, confirm, print_done, print_list
 from qjs_contracts.refusal import Refused
 
 commands = typer.Typer()
-Service = Literal["mail", "notifier", "dispatcher"]
+Service = Literal["mail", "webhooks", "notifier", "qfilestep", "dispatcher"]
 
 
 @commands.command()
@@ -26,7 +26,7 @@ def resume() -> None:
 
 @commands.command()
 def disable(service: Service) -> None:
-    """Make a service's work wait: mail alone, all notices, or every start of a run."""
+    """Make a service's work wait: mail, webhooks, all notices, batches of accounts, or every start of a run."""
     print_done(post("services", service, "disable"))
 
 

@@ -8,6 +8,7 @@ import typer
 from qjs_cli.console_client import Unavailable, get
 from qjs_cli.printing import Columns, Json, Limit, local_time, plain, print_json, print_listing, tell, time_of
 from qjs_contracts.durations import format_duration
+from qjs_contracts.refusal import Refused
 
 commands = typer.Typer()
 
@@ -73,7 +74,10 @@ def health(
         columns: Columns = {"KIND": "kind", "NAME": "name", "STATE": lambda one: one["state"].title(), "WHY": "detail"}
         print_listing(conditions, as_json, columns, "")
         return
-    kinds = [one["kind"] for one in conditions if one["name"].lower() == name.lower()]
+    named = [one for one in conditions if one["name"].lower() == name.lower()]
+    if runs := [one["run"] for one in named if one["run"]]:
+        raise Refused(f"{name} is a person's own computer, which keeps no log here. See: qjs logs {runs[-1]}")
+    kinds = [one["kind"] for one in named]
     lines = get("conditions", kinds[-1] if kinds else "machine", "log", name=name, limit=limit)
     columns = {"TIME": time_of("at"), "LEVEL": "level", "BY": "by", "MESSAGE": "message"}
     print_listing(lines, as_json, columns, "Its log is empty.")

@@ -44,9 +44,12 @@ def switches_in_words(environment: dict[str, str]) -> list[str]:
     with closing(connection):
         connection.request("GET", "/api/v1/status", headers={"Authorization": f"Bearer {environment['QJS_TOKEN']}"})
         switches = json.load(connection.getresponse()).get("switches", [])
-    undo = {"scheduler": "qjs resume"} | {name: f"qjs enable {name}" for name in ("mail", "notifier", "dispatcher")}
+
+    def undo(name: str, state: str) -> str:
+        return "resume" if name == "scheduler" else f"{'enable' if state == 'disabled' else 'executor resume'} {name}"
+
     return [
-        f"Note: {one['name']} is still {one['state']}. To undo that: {undo.get(one['name'], 'qjs executor resume ' + one['name'])}"
+        f"Note: {one['name']} is still {one['state']}. To undo that: qjs {undo(one['name'], one['state'])}"
         for one in switches
     ]
 

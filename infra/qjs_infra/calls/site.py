@@ -169,9 +169,10 @@ async def batch_news(call: Call, number: int, kind: str, request: dict[str, Any]
     if kind == "qfilestep":
         request["scan"] = step.settings
     sql = "SELECT qjs_follow_batch(:executor, :run, :attempt, :request)"
-    return await fetch_value(
+    news = await fetch_value(
         call.db, sql, executor=call.executor, run=call.run, attempt=call.attempt, request=as_json(request)
     )
+    return news | {"resting": call.state.why_resting("qfilestep")}
 
 
 @asked_by("qfilestep")

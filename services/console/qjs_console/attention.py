@@ -61,12 +61,13 @@ class Attention(View):
 
 async def _services(db: AsyncConnection, state: State) -> list[Concern]:
     work = {"dispatcher": "no job starts", "notifier": "nobody is told anything", "mail": "no mail goes out"}
+    work |= {"webhooks": "no event is posted", "qfilestep": "no rule is applied"}
     found = []
     for name, loss in work.items():
         if name in state.switches:
             cause, action = f"It is disabled, so {loss}.", enable(name).action
             found.append(Concern(kind="stopped", subject="service", name=name, cause=cause, action=action))
-        elif name != "mail" and not await is_served(db, name):
+        elif name in ("dispatcher", "notifier") and not await is_served(db, name):
             cause = f"None is running, so {loss}. Start one with: qjs serve {name}"
             found.append(Concern(kind="silent", subject="service", name=name, cause=cause, action=machine_page()))
     return found

@@ -121,7 +121,7 @@ async def read_status(db: AsyncConnection) -> StatusView:
 
 async def list_conditions(db: AsyncConnection) -> list[Condition]:
     conditions = await Conditions.read(db, await read_state(db))
-    return [*conditions.machines(), *conditions.services()]
+    return [*conditions.machines(), *conditions.computers(), *conditions.services()]
 
 
 def find_condition(conditions: list[Condition], kind: Kind, name: str) -> Condition:

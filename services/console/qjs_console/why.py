@@ -23,8 +23,8 @@ FROM run WHERE id = coalesce(
      ORDER BY wait_reason IS NOT DISTINCT FROM 'overlap', queued_at, id LIMIT 1))
 """
 
-_UNSERVED_BATCH = """
-SELECT NOT qjs_is_served('qfilestep') FROM batch WHERE run_id = :run AND status IN ('opening', 'applying', 'closing')
+_OPEN_BATCH = """
+SELECT qjs_is_served('qfilestep') AS served FROM batch WHERE run_id = :run AND status IN ('opening', 'applying', 'closing')
 """
 
 _LAST_RUN = """
@@ -75,6 +75,8 @@ class _Inquiry:
             return self._because("mail", f"{sentence}, because {service} is disabled", fixes.enable(service))
         if not await is_served(self._db, "notifier"):
             return self._because("mail", f"{sentence}, because no notifier is running", fixes.start("notifier"))
+        if rest := self._state.why_resting("mail"):
+            return self._because("mail", f"{sentence}, because {rest}", fixes.see_deliveries(run.id))
         return self._because("mail", f"{sentence} to be mailed", fixes.see_deliveries(run.id))
 
     async def _running(self, run: Record) -> Why:
@@ -88,8 +90,12 @@ class _Inquiry:
         if run.status == Status.STARTED:
             sentence = f"stands between two steps ({since}), because its executor is paused"
             return self._because("executor paused", sentence, fixes.resume_executors(run.machine))
-        if await fetch_value(self._db, _UNSERVED_BATCH, run=run.id):
-            return self._because("qfilestep", f"waits for a qfilestep service ({since})", fixes.start("qfilestep"))
+        if batch := await fetch_one(self._db, _OPEN_BATCH, run=run.id):
+            if not batch.served:
+                return self._because("qfilestep", f"waits for a qfilestep service ({since})", fixes.start("qfilestep"))
+            if rest := self._state.why_resting("qfilestep"):
+                fix = fixes.enable("qfilestep") if "qfilestep" in self._state.switches else None
+                return self._because("qfilestep", f"has a batch that waits ({since}), because {rest}", fix)
         return self._because("running", f"is running now ({since})", fixes.read_output(run.id, follow=True))
 
     async def _without_a_slot(self, run: Record) -> Why:

@@ -90,7 +90,7 @@ _INSTALLATION = [
     ),
     Reading(
         {"qjs_switched_off": "1 while a person has paused or disabled it."},
-        "SELECT name, 1 FROM switch WHERE name IN ('scheduler', 'dispatcher', 'notifier', 'mail')",
+        "SELECT name, 1 FROM switch WHERE name = 'scheduler' OR state = 'disabled'",
         ("part",),
         ("scheduler", "dispatcher", "notifier", "mail"),
     ),

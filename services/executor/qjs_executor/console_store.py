@@ -14,6 +14,7 @@ import psutil
 from qjs_contracts.console_address import GATEWAY, LONG_POLL_SECONDS, check_way, is_local
 from qjs_contracts.refusal import Refused
 from qjs_infra.certificates import believing
+from qjs_infra.complaints import Line, Troubles
 from qjs_infra.database import as_json
 from qjs_infra.executor_store import Facts, Renewal
 from qjs_infra.parcels import Arriving, pack
@@ -189,6 +190,10 @@ class ConsoleStore:
     async def survey(self, findings: Findings | None) -> Survey | None:
         asked = self.identity and await self._ask("POST", self._own("survey"), {"findings": findings})
         return Survey.model_validate(asked) if asked else None
+
+    async def complain(self, troubles: Troubles, lines: list[Line]) -> bool:
+        said = [{"age": line.age, "level": line.level, "message": line.message} for line in lines]
+        return bool(await self._ask("POST", self._own("complaints"), {"troubles": troubles, "lines": said}))
 
     async def leave(self) -> None:
         if self.identity is not None:

@@ -2,11 +2,9 @@
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
-from qjs_contracts.configuration import ServiceName
 from qjs_contracts.events import Event
 from qjs_contracts.masking import Masker
 from qjs_contracts.outcomes import report_is_due
-from qjs_contracts.quiet_hours import quiet_until
 from qjs_contracts.refusal import Refused
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import Record, execute, fetch, fetch_value, is_contention, is_outage
@@ -38,12 +36,6 @@ ORDER BY taken.id
 """
 
 
-def is_resting(state: State, service: ServiceName) -> bool:
-    """Disabled, or in its quiet hours."""
-    hours = state.configuration.quiet_hours(service)
-    return service in state.switches or quiet_until(hours, state.now, state.configuration.zone) is not None
-
-
 async def _post(db: AsyncConnection, event: Record, letter: Letter, masker: Masker) -> None:
     subject, body = " ".join(masker.text(letter.subject).split()), masker.text(letter.body)
     log_run("a notice was written", event.run_id, about=event.type)
@@ -73,7 +65,7 @@ async def notice(engine: AsyncEngine, vault: Vault) -> int:
     async with engine.begin() as db:
         await execute(db, "SELECT pg_advisory_xact_lock(7171004)")
         state = await read_state(db)
-        events = [] if is_resting(state, "notifier") else await fetch(db, _TAKE, most=MOST_EVENTS)
+        events = [] if state.why_resting("notifier") else await fetch(db, _TAKE, most=MOST_EVENTS)
         masker = Masker((await vault.read_all(db)).values() if events else [])
         for event in events:
             try:

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy.ext.asyncio import AsyncEngine
 
+from qjs_contracts.configuration import CHANNELS
 from qjs_contracts.events import Event
 from qjs_infra.conditions import Condition, Conditions, Word
 from qjs_infra.database import fetch_column
@@ -16,8 +17,8 @@ PATIENCE = timedelta(minutes=1)
 
 
 def _has_failed(one: Condition) -> bool:
-    """A silent machine and a silent dispatcher have alerts of their own, and silent mail is a silent notifier."""
-    is_told_otherwise = one.kind == "machine" or one.name in ("dispatcher", "mail")
+    """A silent machine and a silent dispatcher have alerts of their own, and a silent channel is a silent notifier."""
+    is_told_otherwise = one.kind == "machine" or one.name in ("dispatcher", *CHANNELS)
     return one.state == Word.ERROR or (one.state == Word.OVERDUE and not is_told_otherwise)
 
 

@@ -76,6 +76,8 @@ async def subscribers(here: Installation) -> AsyncIterator[Check]:
 
 async def services(here: Installation) -> AsyncIterator[Check]:
     switches = {switch.name: switch for switch in here.status.switches}
+    if "webhooks" in switches and here.configuration.webhooks:
+        yield failed("webhooks", "They are disabled. Enable them with: qjs enable webhooks")
     for service in ("dispatcher", "notifier", *(["qfilestep"] if here.configuration.accounts else [])):
         own = [one for one in here.status.processes if one.name == service]
         if service in switches:

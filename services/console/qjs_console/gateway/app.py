@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from qjs_console.gateway import step_calls, watches
+from qjs_console.gateway import complaints, step_calls, watches
 from qjs_console.gateway.access import Gateway, Holding, Inside, OwnIdentity, OwnMachine, body_of, parse
 from qjs_console.gateway.messages import Arrival, Exchange, Seen, Surveyed
 from qjs_contracts.console_address import GATEWAY
@@ -88,7 +88,7 @@ async def _failed(_: Request, error: Exception) -> JSONResponse:
 def with_gateway(console: ASGIApp, gateway: Gateway) -> ASGIApp:
     app = FastAPI(openapi_url=None)
     app.state.gateway = gateway
-    for router in (watches.router, _router, step_calls.router):
+    for router in (watches.router, _router, complaints.router, step_calls.router):
         app.include_router(router, prefix=GATEWAY)
     for kind in (Refused, ClientDisconnect, *DATABASE_ERRORS):
         app.add_exception_handler(kind, _failed)

@@ -17,6 +17,8 @@ _POLL_SECONDS = 0.1
 def _progress(news: dict[str, Any]) -> str:
     if not news["served"]:
         return "waiting for a qfilestep service. Start one with: qjs serve qfilestep"
+    if news["resting"] and news["status"] != BatchStatus.CLOSING:
+        return f"waiting, because {news['resting']}"
     if news["matches"] is None:
         return "selecting accounts"
     if news["status"] == BatchStatus.CLOSING:

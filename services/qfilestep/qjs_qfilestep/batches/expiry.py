@@ -10,7 +10,9 @@ _OLDEST = "DELETE FROM qjs.batch WHERE uid = (SELECT uid FROM qjs.batch WHERE se
 
 async def prune_ledger(desk: Desk) -> None:
     async with desk.engine.begin() as db:
-        configuration = (await read_state(db)).configuration
+        configuration = (state := await read_state(db)).configuration
+        if state.why_resting("qfilestep"):
+            return
         before = await fetch_value(db, TRUSTED_NOW) - configuration.settings.keep_audit
         await execute(db, "DELETE FROM batch WHERE ended_at < :before AND NOT unpublished", before=before)
     if configuration.accounts:

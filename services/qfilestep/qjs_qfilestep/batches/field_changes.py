@@ -55,9 +55,11 @@ WHERE NOT EXISTS (SELECT FROM batch WHERE trigger = :trigger AND status IN ('ope
 
 
 async def begin_field_batches(desk: Desk) -> int | None:
-    """Returns how many were begun, or None if the firm has nothing that could queue a change."""
+    """Returns how many were begun, or None if there is no point in looking again soon."""
     async with desk.engine.connect() as db:
         state = await read_state(db)
+        if state.why_resting("qfilestep"):
+            return None
         if state.switches and await is_freshly_restored(db):
             return None  # the restored rules may be out of date
         accounts = state.configuration.accounts

@@ -13,6 +13,7 @@ from qjs_contracts.refusal import Refused
 from qjs_contracts.statuses import BatchStatus
 from qjs_infra.database import Record, describe, is_outage
 from qjs_infra.logs import log
+from qjs_infra.state import read_state
 from qjs_qfilestep.batches.chunks import ChunkWorker
 from qjs_qfilestep.batches.closing import close_batch, end_batch
 from qjs_qfilestep.batches.opening import open_batch
@@ -60,19 +61,28 @@ class Foreman:
     async def look(self) -> float | None:
         async with self._desk.engine.connect() as db:
             batches = await batches_under_way(db)
+            resting = bool(batches and (await read_state(db)).why_resting("qfilestep"))
         earlier, self._batches = self._batches, {}
         for batch in batches:
             own = earlier.pop(batch.id) if batch.id in earlier and earlier[batch.id].opened == batch.opened else None
             self._batches[batch.id] = own = own or _InHand(batch.opened)
-            workable = batch.status == BatchStatus.APPLYING and batch.wanted and batch.leased
+            workable = batch.status == BatchStatus.APPLYING and batch.wanted and batch.leased and not resting
             own.workable_until = time.monotonic() + _TRUSTED_SECONDS if workable else 0
-            if own.task is None or own.task.done():
+            if resting and self._can_rest(batch):
+                own.since = time.monotonic()
+            elif own.task is None or own.task.done():
                 own.task = asyncio.create_task(self._tend(batch, own))
             elif batch.status == BatchStatus.OPENING and not batch.wanted and own.alone_on_it:
                 own.task.cancel()
         for gone in earlier.values():
             gone.workable_until = 0
-        return LOOK_SECONDS if batches else None
+        return LOOK_SECONDS if batches and not (resting and all(map(self._can_rest, batches))) else None
+
+    def _can_rest(self, batch: Record) -> bool:
+        """One that is stopped or finished is still closed, and the chunks that were in hand are still counted."""
+        if batch.status == BatchStatus.APPLYING and time.monotonic() - self.worked_at < _TRUSTED_SECONDS:
+            return False
+        return bool(batch.wanted) and batch.status != BatchStatus.CLOSING
 
     async def work(self) -> float | None:
         """One chunk of each batch."""
