@@ -113,6 +113,7 @@ _ABOUT = {
     Event.CLOCK_JUMPED: About("The database's clock has jumped.", "detail"),
     Event.DELIVERY_FAILED: About("A mail or a webhook was given up.", "detail"),
     Event.DELIVERY_REPEATED: _audit("A person has had a delivery sent again."),
+    Event.DELIVERY_CANCELLED: _audit("A person has cancelled deliveries that were waiting."),
     Event.CONFIGURATION_CHANGED: _audit("A definition other than a job's was changed."),
     Event.SECRET_CHANGED: _audit("A secret was set or deleted."),
     Event.USER_CHANGED: _audit("A user was added, changed or removed, or given a sign-in link."),

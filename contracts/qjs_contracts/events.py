@@ -64,6 +64,7 @@ class Event(StrEnum):
     CLOCK_JUMPED = "ClockJumped"
     DELIVERY_FAILED = "DeliveryFailed"
     DELIVERY_REPEATED = "DeliveryRepeated"
+    DELIVERY_CANCELLED = "DeliveryCancelled"
     MAIL_TESTED = "MailTested"
     CONFIGURATION_CHANGED = "ConfigurationChanged"
     SECRET_CHANGED = "SecretChanged"

@@ -21,7 +21,7 @@ OPEN_TO = {
     "operator": """GET definitions definitions/{}/{} jobs/{}/revisions /forms/{} /jobs/{}/edit /jobs/{}/revisions
                        columns /rules/preview /rules/columns
                    POST */hold */release jobs/{}/loads runs/{}/terminate scheduler/{} services/{}/{} executors/{}
-                        eval previews deliveries/resend batches/* documents/{}/qa selection/* outlooks
+                        eval previews deliveries/* batches/* documents/{}/qa selection/* outlooks
                         rule-trials reports/{}/runs /rules/preview /rules/trial
                    PUT definitions/{}/{} executors/slots PATCH jobs""",
 }

@@ -1,3 +1,4 @@
+import asyncio
 import ssl
 
 import pytest
@@ -95,6 +96,39 @@ async def test_mail_waits_while_disabled_and_through_quiet_hours(office, hand, m
     await office.post(f"services/{service}/enable")
     await office.notify()
     assert len(mailbox.messages) == 1
+
+
+async def test_a_runs_waiting_mail_can_be_cancelled_and_sent_after_all(office, hand, mailbox):
+    await office.post("services/mail/disable")
+    await send(office, hand, mailbox.connection(), ["a@example.com", "b@example.com", "c@example.com"], "report")
+    assert "qjs cancel --run 1" in (await office.call("POST", "runs/1/terminate")).text
+    assert (await office.post("deliveries/cancel", {"delivery": 1}))["messages"] == ["Cancelled: delivery 1."]
+    assert (await office.post("deliveries/cancel", {"run": 1}))["messages"] == ["Cancelled: 2 mails of run 1."]
+    for which, words in [({"delivery": 1}, "cancelled already"), ({"run": 1}, "no mail of"), ({"run": 2}, "no run")]:
+        assert words in (await office.call("POST", "deliveries/cancel", which)).text
+    await office.post("services/mail/enable")
+    await office.notify()
+    assert (mailbox.messages, await office.story("backup")) == ([], ["ERROR mail"])
+    assert await outcomes(office) == [("cancelled", "it was cancelled by admin")] * 3
+    await office.post("deliveries/resend", {"run": 1})
+    await office.notify()
+    assert len(mailbox.messages) == 3
+
+
+@pytest.mark.parametrize(("path", "body"), [("deliveries/cancel", {"run": 1}), ("services/mail/disable", None)])
+async def test_a_mailing_that_is_stopped_halfway_sends_not_one_more(office, hand, path, body):
+    loop = asyncio.get_running_loop()
+
+    class Interrupting(Mailbox):
+        async def handle_RCPT(self, *arguments):
+            if len(self.messages) == 2:
+                await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(office.post(path, body), loop))
+            return await super().handle_RCPT(*arguments)
+
+    with Interrupting() as mailbox:
+        await send(office, hand, mailbox.connection(), [f"u{n}@example.com" for n in range(6)], "report")
+    assert len(mailbox.messages) == 2
+    assert [status for status, _ in await outcomes(office)] == ["sent"] * 2 + ["cancelled" if body else "pending"] * 4
 
 
 def accepts_hunter2(server, session, envelope, mechanism, given):

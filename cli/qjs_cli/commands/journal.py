@@ -2,7 +2,7 @@
 
 import json
 from collections import deque
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -111,7 +111,12 @@ def inbox(
 
 
 @commands.command()
-def deliveries(run: Run = None, limit: Limit = 50, as_json: Json = False) -> None:
+def deliveries(
+    run: Run = None,
+    status: Annotated[Literal["pending", "failed", "cancelled"] | None, typer.Option(help="Only these.")] = None,
+    limit: Limit = 50,
+    as_json: Json = False,
+) -> None:
     """List each mail to each recipient, and each webhook, with the server's answer."""
     columns: Columns = {
         "DELIVERY": "id",
@@ -121,13 +126,23 @@ def deliveries(run: Run = None, limit: Limit = 50, as_json: Json = False) -> Non
         "STATUS": "status",
         "ANSWER": "answer",
     }
-    print_listing(get("deliveries", run=run, limit=limit), as_json, columns, "Nothing has been sent.")
+    found = get("deliveries", run=run, status=status, limit=limit)
+    print_listing(found, as_json, columns, f"No delivery is {status}." if status else "Nothing has been sent.")
+
+
+@commands.command()
+def cancel(
+    delivery: Annotated[int | None, typer.Option(help="Its number in `qjs deliveries`.")] = None,
+    run: Annotated[int | None, typer.Option(help="All the waiting mail of this run.")] = None,
+) -> None:
+    """Cancel mail or a webhook that has not gone yet. To cancel a run itself: qjs terminate."""
+    print_done(post("deliveries", "cancel", body={"delivery": delivery, "run": run}))
 
 
 @commands.command()
 def resend(
     delivery: Annotated[int | None, typer.Argument(help="Its number in `qjs deliveries`.")] = None,
-    run: Annotated[int | None, typer.Option(help="Every failed delivery of this run.")] = None,
+    run: Annotated[int | None, typer.Option(help="Every failed or cancelled delivery of this run.")] = None,
     to: Annotated[str | None, typer.Option(help="Another address; for administrators.")] = None,
 ) -> None:
     """Send a mail or a webhook again. The run's work is not done again."""

@@ -7,6 +7,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from qjs_console.views import Delivery, EventView, LanMail
 from qjs_contracts.events import TROUBLES, Event
 from qjs_contracts.refusal import Refused, Unknown
+from qjs_contracts.statuses import ACTIVE
 from qjs_infra.database import execute, fetch, fetch_column, fetch_one, fetch_value
 from qjs_infra.transitions import log_event
 
@@ -22,6 +23,10 @@ WITH RECURSIVE span (low, high) AS (
          LATERAL (SELECT at < :moment AS earlier FROM event WHERE id >= middle ORDER BY id LIMIT 1) probe
     WHERE low < high)
 SELECT max(low) FROM span
+"""
+
+_LINEAGE = """
+SELECT jsonb_array_elements(coalesce(request -> 'lineage', '[]') || to_jsonb(id))::bigint FROM run WHERE id = :run
 """
 
 _ACTORS = """
@@ -124,14 +129,14 @@ async def mark_all_read(db: AsyncConnection, user_key: str) -> int:
 
 
 async def resend(db: AsyncConnection, actor: str, delivery: int | None, run: int | None, to: list[str]) -> list[int]:
-    """One delivery, or a run's whose latest try has failed. A mail is a new one; a webhook keeps its event's id."""
+    """One delivery, or a run's whose latest try has failed or was cancelled. A mail is a new one; a webhook keeps its event's id."""
     made = await fetch_column(
         db,
         """INSERT INTO delivery (uid, kind, run_id, recipient, subject, body, html, files, sender, reply_to, once, made_at, next_at)
            SELECT CASE kind WHEN 'webhook' THEN uid ELSE gen_random_uuid() END, kind, run_id, coalesce(other, recipient),
                   subject, body, html, files, sender, reply_to, once, qjs_now(), 'epoch'
            FROM delivery LEFT JOIN unnest(CAST(:to AS text[])) other ON kind <> 'webhook'
-           WHERE id = :id OR run_id = :run AND status = 'failed' AND NOT EXISTS (
+           WHERE id = :id OR run_id = :run AND status IN ('failed', 'cancelled') AND NOT EXISTS (
                SELECT FROM delivery later WHERE later.run_id = :run AND later.id > delivery.id
                    AND (later.recipient, later.subject, later.files) = (delivery.recipient, delivery.subject, delivery.files))
            RETURNING id""",
@@ -146,10 +151,35 @@ async def resend(db: AsyncConnection, actor: str, delivery: int | None, run: int
     return made
 
 
+async def cancel(db: AsyncConnection, actor: str, delivery: int | None, run: int | None) -> list[str]:
+    """One delivery that waits, or all of a run's mail that does, with that of the runs which it resumes."""
+    if delivery is not None:
+        what, chosen = f"delivery {delivery}", "id = :id"
+        status = await fetch_value(db, "SELECT status FROM delivery WHERE id = :id", id=delivery)
+    else:
+        what, chosen = f"run {run}", f"kind <> 'webhook' AND run_id = ANY (ARRAY({_LINEAGE}))"
+        status = await fetch_value(db, "SELECT status FROM run WHERE id = :run", run=run)
+    if status is None:
+        raise Unknown(*what.split())
+    count = await execute(
+        db,
+        f"UPDATE delivery SET status = 'cancelled', answer = :answer WHERE status = 'pending' AND {chosen}",
+        answer=f"it was cancelled by {actor}",
+        id=delivery,
+        run=run,
+    )
+    more = [f"Run {run} is still going, and may write more. To stop it: qjs terminate {run}"] * (status in ACTIVE)
+    if not count:
+        raise Refused(f"{what} is {status} already." if run is None else f"no mail of {what} is waiting.", *more)
+    what = what if run is None else f"{count:,} mail{'s' * (count > 1)} of {what}"
+    await log_event(db, Event.DELIVERY_CANCELLED, actor=actor, detail=what)
+    return [f"Cancelled: {what}.", *more]
+
+
 async def list_deliveries(
     db: AsyncConnection, run: int | None, limit: int, status: str | None = None, before: int | None = None
 ) -> list[Delivery]:
-    """`status` is pending or failed."""
+    """`status` is pending, failed or cancelled."""
     filters = {"run_id = :run": run, "status <> 'sent' AND status = :status": status, "id < :before": before}
     where = " AND ".join(["true", *(condition for condition, given in filters.items() if given is not None)])
     rows = await fetch(

@@ -25,10 +25,12 @@ SELECT event.* FROM unnest(CAST(:types AS text[])) wanted (type), LATERAL (
     WHERE data ->> 'service' = :service OR type NOT LIKE 'Service%' LIMIT :limit) event
 """
 _OF_EVERY_SERVICE = [Event.SERVICE_SWITCHED, Event.SERVICE_FAILED, Event.SERVICE_RECOVERED]
+_OF_DELIVERIES = [Event.DELIVERY_FAILED, Event.DELIVERY_REPEATED, Event.DELIVERY_CANCELLED]
 _OWN_EVENTS = {
     "dispatcher": [*(event for event in Event if event.startswith("Scheduler")), Event.CLOCK_JUMPED],
-    "notifier": [Event.DELIVERY_FAILED, Event.DELIVERY_REPEATED],
-    "mail": [Event.DELIVERY_FAILED, Event.DELIVERY_REPEATED],
+    "notifier": _OF_DELIVERIES,
+    "mail": _OF_DELIVERIES,
+    "webhooks": [],
     "qfilestep": [Event.BATCH_OPENED, Event.BATCH_ENDED, Event.BATCH_UNDONE, Event.RULE_FAILED],
     "console": [Event.CONFIGURATION_CHANGED],
 }
@@ -52,6 +54,7 @@ _SERVED = {
     "dispatcher": "SELECT id FROM run ORDER BY id DESC LIMIT :limit",
     "notifier": f"{_MAILED} UNION ALL (SELECT run_id FROM lan_mail ORDER BY id DESC LIMIT {_LOOKED_AT})",
     "mail": f"{_MAILED} WHERE kind <> 'webhook'",
+    "webhooks": f"{_MAILED} WHERE kind = 'webhook'",
     "qfilestep": "SELECT run_id FROM batch WHERE run_id IS NOT NULL ORDER BY run_id DESC LIMIT :limit",
     "console": f"""SELECT run_id FROM (SELECT * FROM event WHERE actor IS NOT NULL ORDER BY id DESC LIMIT {_LOOKED_AT}) event
                    WHERE type = 'JobRequested'""",

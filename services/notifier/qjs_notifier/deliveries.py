@@ -28,6 +28,17 @@ WHERE status = 'pending' AND (id = :id OR :outage AND next_at <= (SELECT qjs_now
 RETURNING recipient, subject, status
 """
 
+_STILL_WANTED = """
+SELECT status = 'pending' AND NOT EXISTS (
+    SELECT FROM switch WHERE name IN ('notifier', CASE kind WHEN 'webhook' THEN 'webhooks' ELSE 'mail' END))
+FROM delivery WHERE id = $1
+"""
+
+
+async def is_still_wanted(holder: Holder, delivery: Record) -> bool:
+    """Deliveries are read by the hundred, and whoever stops a wrong mailing wants not one more of it to go."""
+    return bool(await holder(_STILL_WANTED, delivery.id))
+
 
 def _storable(answer: str, masker: Masker) -> str:
     return masker.text(answer)[:1000].encode(errors="replace").decode().replace("\0", "")
@@ -44,7 +55,7 @@ async def mark_sent(holder: Holder, delivery: Record, answer: str, masker: Maske
 async def put_off(engine: AsyncEngine, delivery: Record, error: NotSent, masker: Masker) -> None:
     answer, outage = _storable(str(error), masker), isinstance(error, Unreachable)
     _TRIES.labels(type(error).__name__.lower()).inc()
-    log.warning("a delivery did not go", delivery=delivery.id, run=delivery.run_id, answer=answer)
+    log.warning("a delivery did not go", delivery=delivery.id, run=delivery.run_id, kind=delivery.kind, answer=answer)
     async with engine.begin() as db:
         which = {"id": delivery.id, "kind": delivery.kind, "recipient": delivery.recipient, "outage": outage}
         longest = timedelta(minutes=1 if outage else 15)

@@ -3,7 +3,7 @@
 import asyncio
 import tempfile
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from functools import partial
@@ -19,12 +19,11 @@ from qjs_infra.database import Database, Holder, Record, fetch, fetch_one, fetch
 from qjs_infra.oauth import access_token
 from qjs_infra.state import read_state
 from qjs_infra.vault import Vault
-from qjs_notifier.channels.answers import Declined, NotSent, Unreachable
+from qjs_notifier.channels.answers import Declined, NotSent, Unreachable, Withdrawn
 from qjs_notifier.channels.attachments import Attachments
 from qjs_notifier.channels.message import compose
-from qjs_notifier.channels.smtp import MailServer
-from qjs_notifier.deliveries import mark_sent, put_off
-from qjs_notifier.notice import is_resting
+from qjs_notifier.channels.smtp import LastWord, MailServer
+from qjs_notifier.deliveries import is_still_wanted, mark_sent, put_off
 from qjs_notifier.reports import settle_reports
 
 _LOCK = 7171005
@@ -53,20 +52,20 @@ class _Postman:
     def __init__(self, server: MailServer, connection: Connection, attachments: Attachments) -> None:
         self.server, self._connection, self._attachments = server, connection, attachments
 
-    async def send(self, delivery: Mapping[str, Any], before_the_end: Awaitable[Any] | None = None) -> str:
+    async def send(self, delivery: Mapping[str, Any], last_word: LastWord | None = None) -> str:
         room = min(await self.server.open(), self._connection.max_mb * 2**20)
         try:
             return await self._send(
-                delivery, room - 2 * len(delivery["body"]) - 2 * len(delivery["html"] or ""), before_the_end
+                delivery, room - 2 * len(delivery["body"]) - 2 * len(delivery["html"] or ""), last_word
             )
         except Declined as refusal:
             # Not every server says beforehand how much it takes.
             if not (delivery["files"] and self._attachments.public_url and str(refusal).startswith(_TOO_LARGE)):
                 raise
         await self.server.open()
-        return await self._send(delivery, 0, None)
+        return await self._send(delivery, 0, last_word)
 
-    async def _send(self, delivery: Mapping[str, Any], room: float, before_the_end: Awaitable[Any] | None) -> str:
+    async def _send(self, delivery: Mapping[str, Any], room: float, last_word: LastWord | None) -> str:
         sender = delivery["sender"] or self._connection.from_ or ""
         try:
             if delivery["files"]:
@@ -77,7 +76,7 @@ class _Postman:
                 message = compose(delivery, sender, [], {})
         except (Refused, ValueError) as error:
             raise Declined(str(error), for_good=True, stage="message") from None
-        return await self.server.send(sender, delivery["recipient"], message, before_the_end)
+        return await self.server.send(sender, delivery["recipient"], message, last_word)
 
 
 class MailRoom:
@@ -105,7 +104,7 @@ class MailRoom:
     async def _next(db: AsyncConnection) -> Sequence[Record] | float:
         """The next deliveries, or the seconds until the rate allows one."""
         state, most = await read_state(db), _PAGE
-        if is_resting(state, "notifier") or is_resting(state, "mail"):
+        if state.why_resting("mail"):
             return []
         if (connection := state.configuration.connections.get(MAIL)) and connection.rate:
             amount, period = parse_rate(connection.rate)
@@ -118,10 +117,18 @@ class MailRoom:
     async def _send_page(self, postman: _Postman, holder: Holder, page: Sequence[Record], masker: Masker) -> None:
         """Each mark is written while the next mail is begun, and is committed before that mail ends."""
         marking: asyncio.Task[None] | None = None
+
+        async def last_word(delivery: Record) -> bool:
+            if marking:
+                await marking
+            return await is_still_wanted(holder, delivery)
+
         try:
             for delivery in page:
                 try:
-                    answer = await postman.send(delivery._asdict(), marking)
+                    answer = await postman.send(delivery._asdict(), partial(last_word, delivery))
+                except Withdrawn:
+                    return  # the rest of the page has probably gone with it
                 except Declined as refusal:
                     await put_off(self._engine, delivery, refusal, masker)
                 else:

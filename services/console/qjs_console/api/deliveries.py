@@ -25,20 +25,31 @@ async def deliveries(
     db: Db,
     run: MaybeId = None,
     limit: Limit = 50,
-    status: Literal["pending", "failed"] | None = None,
+    status: Literal["pending", "failed", "cancelled"] | None = None,
     before: MaybeId = None,
 ) -> list[Delivery]:
     """Each mail to each recipient, and each webhook, with the server's answer."""
     return await journal.list_deliveries(db, run, limit, status, before)
 
 
+def _check_choice(delivery: int | None, run: int | None) -> None:
+    if (delivery is None) == (run is None):
+        raise Refused("give either a delivery or a run.")
+
+
+@router.post("/deliveries/cancel")
+async def cancel(caller: Operator, db: Db, delivery: Number = None, run: Number = None) -> Done:
+    """One delivery that waits, or all of a run's mail that does. A mail that the server is taking still goes."""
+    _check_choice(delivery, run)
+    return Done(messages=await journal.cancel(db, caller.name, delivery, run))
+
+
 @router.post("/deliveries/resend")
 async def resend(
     caller: Operator, db: Db, delivery: Number = None, run: Number = None, to: Annotated[Sender | None, Body()] = None
 ) -> Done:
-    """One delivery, or all of a run's that have failed."""
-    if (delivery is None) == (run is None):
-        raise Refused("give either a delivery or a run.")
+    """One delivery, or all of a run's that have failed or were cancelled."""
+    _check_choice(delivery, run)
     if to and not caller.role.covers(Role.ADMIN):
         raise Forbidden("only an administrator may send it to another address.")
     if to and run is not None:

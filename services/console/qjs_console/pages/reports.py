@@ -41,7 +41,7 @@ async def deliveries(
     caller: Viewer,
     page: Page,
     db: Db,
-    status: Literal["pending", "failed"] | None = None,
+    status: Literal["pending", "failed", "cancelled"] | None = None,
     run: MaybeId = None,
     before: MaybeId = None,
 ) -> HTMLResponse:

@@ -13,3 +13,7 @@ class Unreachable(NotSent):
 
 class Declined(NotSent):
     """The server would not take this one."""
+
+
+class Withdrawn(Exception):
+    """It was cancelled, or its channel disabled, after it had been taken in hand."""

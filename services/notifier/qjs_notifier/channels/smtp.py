@@ -13,11 +13,13 @@ from qjs_contracts.connections import is_loopback
 from qjs_contracts.refusal import Refused
 from qjs_infra.oauth import forget_token
 from qjs_infra.trust import trusting
-from qjs_notifier.channels.answers import Declined, Unreachable
+from qjs_notifier.channels.answers import Declined, Unreachable, Withdrawn
 from qjs_notifier.channels.message import envelope_address
 
 _PATIENCE_SECONDS = 30
 _SLOWEST_BYTES_A_SECOND = 50_000
+
+LastWord = Callable[[], Awaitable[bool]]
 
 
 class MailServer:
@@ -87,10 +89,8 @@ class MailServer:
         announced = self._client.esmtp_extensions.get("size", "")
         return int(announced) if announced.isdecimal() and int(announced) else float("inf")
 
-    async def send(
-        self, sender: str, recipient: str, message: bytes, before_the_end: Awaitable[Any] | None = None
-    ) -> str:
-        """After `open`. Returns the server's answer. The mail's last line waits for `before_the_end`."""
+    async def send(self, sender: str, recipient: str, message: bytes, last_word: LastWord | None = None) -> str:
+        """After `open`. Returns the server's answer. Once the server has the envelope, `last_word` says whether it goes."""
         client, opened = self._client, len(self.stages)
         assert client
         try:
@@ -99,8 +99,9 @@ class MailServer:
             self.stages.append("recipient")
             await client.rcpt(envelope_address(recipient))
             self.stages.append("message")
-            if before_the_end:
-                await before_the_end
+            if last_word and not await last_word():
+                client.close()
+                raise Withdrawn
             answer = await client.data(message, timeout=_PATIENCE_SECONDS + len(message) / _SLOWEST_BYTES_A_SECOND)
         except aiosmtplib.SMTPResponseException as refusal:
             # A server that is closing, wants a sign-in, or turns down our own address will say so of every mail.

@@ -21,8 +21,7 @@ from qjs_infra.state import read_state
 from qjs_infra.trust import trusting
 from qjs_infra.vault import Vault
 from qjs_notifier.channels.answers import Declined, NotSent, Unreachable
-from qjs_notifier.deliveries import mark_sent, put_off
-from qjs_notifier.notice import is_resting
+from qjs_notifier.deliveries import is_still_wanted, mark_sent, put_off
 
 if TYPE_CHECKING:
     import httpx
@@ -71,7 +70,7 @@ class Webhooks:
     async def look(self) -> None:
         async with self._engine.begin() as db:
             state = await read_state(db)
-            names = [] if is_resting(state, "notifier") else await fetch_column(db, f"SELECT DISTINCT recipient {_DUE}")
+            names = [] if state.why_resting("webhooks") else await fetch_column(db, f"SELECT DISTINCT recipient {_DUE}")
             if deleted := [name for name in names if name not in state.configuration.webhooks]:
                 await execute(
                     db,
@@ -97,7 +96,9 @@ class Webhooks:
                     )
                 masker = Masker(secrets.values())
                 async with httpx.AsyncClient(verify=trusting(hook.ca_file), timeout=None) as client:
-                    for delivery in page if holder else []:
+                    for delivery in page:
+                        if not (holder and await is_still_wanted(holder, delivery)):
+                            return
                         try:
                             answer = await _post(client, hook, secrets, delivery)
                         except NotSent as error:
@@ -105,7 +106,6 @@ class Webhooks:
                             if isinstance(error, Unreachable):
                                 return
                         else:
-                            assert holder
                             await mark_sent(holder, delivery, answer, masker)
         except DATABASE_ERRORS as error:
             log.warning("a webhook will be tried again", webhook=name, error=describe(error))
