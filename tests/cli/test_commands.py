@@ -151,3 +151,37 @@ def test_each_service_serves_health_and_metrics(firm):
                 "healthy": True,
                 "troubles": {},
             }
+
+
+def test_a_step_has_a_history_of_its_own_which_survives_a_new_order(firm):
+    fetch, check = {"name": "Fetch", "shell": 'exit "${param:code}"'}, {"command": "true"}
+    job = {"steps": [fetch, check], "params": {"code": 0}, "on_failure": "continue"}
+    whole, failed = firm.run("stepped", job)["id"], firm.wait_for(firm.request("stepped", params={"code": "3"}))["id"]
+    firm.run("stepped", job | {"steps": [check, fetch]}, params={"code": "4"})
+    resumed = firm.wait_for(firm.request("stepped", resume=True))["id"]
+
+    def history(step):
+        runs = firm.get("runs", job="stepped", step=step)
+        return [(run["id"], one["step"], one["exit_code"]) for run in runs for one in run["steps"]]
+
+    assert history("fetch") == history(2) == [(resumed, 2, 4), (resumed - 1, 2, 4), (failed, 1, 3), (whole, 1, 0)]
+    assert history(1) == [(resumed - 1, 1, 0)]
+    assert firm.qjs("runs", "stepped", "--step", "fetch", "--machine", "m1").count("ERROR") == 3
+    assert 'Did you mean "Fetch"?' in firm.try_qjs("runs", "stepped", "--step", "fech").stderr
+
+
+def test_a_job_is_changed_switched_off_and_expired_without_a_file(firm):
+    def listed(*options):
+        return [job["name"] for job in firm.json("jobs", "--find", "switched", *options)]
+
+    firm.apply({"switched": {"schedule": {"weekly": "tue", "time": "06:00"}, "group": "old", "hold": True}})
+    assert "05:30" in firm.qjs("change", "switched", "schedule={daily: 05:30}", "description=a: b", "group=")
+    definition = firm.get("definitions/job/switched")["definition"]
+    assert (definition["description"], "group" in definition, listed("--daily")) == ("a: b", False, ["switched"])
+    firm.qjs("deactivate", "switched")
+    assert (listed("--active"), firm.get("jobs/switched/why")["fix"]) == ([], "qjs activate switched")
+    firm.qjs("activate", "switched")
+    run = firm.json("run", "switched", "--release", "--wait")
+    firm.qjs("expire", "switched")
+    (job,) = firm.get("jobs", find="switched")
+    assert (job["active"], job["hold"], job["next_run"], job["last_due_at"]) == (True, None, None, run["due_at"])

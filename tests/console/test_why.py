@@ -15,7 +15,7 @@ async def said(office, job="report"):
     [
         (HOURLY, "report is not due until 2027-03-01 01:00:00 UTC.", "qjs run report"),
         ({}, "report has no schedule, and runs only on request.", "qjs run report"),
-        (HOURLY | {"active": False}, "report is inactive.", "qjs apply FILE  # with active: true"),
+        (HOURLY | {"active": False}, "report is inactive.", "qjs activate report"),
         (
             HOURLY | {"expires": "2027-02-01"},
             "report has no time left in its schedule, which has expired.",

@@ -206,3 +206,34 @@ def test_saving_a_form_changes_only_what_was_touched(page, firm):
     assert stored(firm, "awkward copy") == before["jobs"]["awkward"] | {"steps": [second, first, third]}
     page.goto("/setup")
     inspect(page, "setup")
+
+
+def test_a_form_tells_an_empty_default_from_none(page, firm):
+    firm.apply(programs={"letters": {"params": ["code", "state", {"vendor": ""}], "steps": {"command": "true"}}})
+    page.goto("/setup/program?name=letters")
+    boxes = page.get_by_label("Optional, though it has no default")
+    boxes.nth(1).check()
+    boxes.nth(2).uncheck()
+    with page.expect_navigation():
+        press(page, "Save")
+    assert firm.get("definitions/program/letters")["definition"]["params"] == ["code", {"state": ""}, "vendor"]
+
+
+def test_a_runs_waiting_mail_is_cancelled_from_its_page_and_a_step_leads_to_its_history(page, firm):
+    steps = [{"name": "Fetch", "command": "true"}, {"shell": "echo done"}]
+    firm.apply({"mailing": {"steps": steps, "report": {"to": "a@example.com; b@example.com; c@example.com"}}})
+    run = firm.request("mailing")
+    page.goto(f"/runs/{run}")
+    press(page.locator("#deliveries tbody tr").first, "Cancel")
+    press(page, "Yes, go on")
+    expect(page.locator("#deliveries .pill")).to_have_text(["Cancelled", "Waiting", "Waiting"])
+    inspect(page, "cancelling")
+    press(page, "Cancel all waiting mail")
+    press(page, "Yes, go on")
+    expect(page.locator("#run-heading")).to_contain_text("ERROR")
+    page.goto("/jobs/mailing")
+    page.get_by_role("link", name="1. Fetch").click()
+    expect(page.get_by_role("region", name="History of the step").locator("tbody tr")).to_have_text(
+        [re.compile("Fetch")]
+    )
+    inspect(page, "step-history")

@@ -158,8 +158,9 @@ def test_a_bad_account_is_named_the_others_go_through_and_resuming_spares_them(f
     assert (refused.returncode, "--resume" in refused.stderr, "--anew" in refused.stderr) == (2, True, True)
     assert firm.try_qjs("run", "scan", "--resume", "--wait").returncode == 1
     books.sql("UPDATE debt SET balance = 1 WHERE balance = 700")
-    firm.qjs("run", "scan", "--resume", "--wait")
-    assert touched(books) == dict.fromkeys(range(1, 11), 1)
+    assert "scan is released" in firm.qjs("batch", "resume", last_batch(firm)["id"])
+    assert firm.wait_for(firm.get("runs", job="scan")[0]["id"])["status"] == "SUCCESS"
+    assert (touched(books), firm.get("jobs")[0]["hold"]) == (dict.fromkeys(range(1, 11), 1), None)
     firm.qjs("run", "scan", "--wait")
     assert set(touched(books).values()) == {2}
 

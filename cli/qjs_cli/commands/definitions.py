@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,6 +12,12 @@ from qjs_cli.files import read_file
 from qjs_cli.printing import Json, Yes, confirm, local_time, plain, print_done, print_json, tell
 
 commands = typer.Typer()
+
+
+def print_changes(changes: list[dict[str, Any]]) -> None:
+    for change in changes:
+        schedule = f"; runs {change['schedule']}" if change["schedule"] else ""
+        print(plain(f"{change['kind']} {change['name']}: {change['change']}{schedule}"))
 
 
 @commands.command()
@@ -32,9 +38,7 @@ def apply(
     if as_json:
         print_json(applied)
         return
-    for change in applied["changes"]:
-        schedule = f"; runs {change['schedule']}" if change["schedule"] else ""
-        print(plain(f"{change['kind']} {change['name']}: {change['change']}{schedule}"))
+    print_changes(applied["changes"])
     changed = (
         f"{len(applied['changes'])} {'would change' if dry_run else 'changed'}" if applied["changes"] else "No change"
     )

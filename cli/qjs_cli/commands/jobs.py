@@ -1,17 +1,20 @@
 """Looking at jobs, and holding them."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
+from qjs_cli.commands.definitions import print_changes
 from qjs_cli.console_client import get, post, send
-from qjs_cli.printing import Columns, Json, local_time, plain, print_done, print_json, print_listing, tell
+from qjs_cli.printing import Columns, Json, local_time, plain, print_done, print_json, print_listing, tell, time_of
 from qjs_contracts.refusal import Refused
 
 commands = typer.Typer()
 Jobs = Annotated[list[str] | None, typer.Argument(metavar="JOB...")]
 Group = Annotated[str | None, typer.Option(help="Every job of this group.")]
+Named = Annotated[list[str], typer.Argument(metavar="JOB...")]
+Order = Literal["name", "id", "description", "group", "machine", "next", "order"]
 
 
 def _state(job: dict[str, Any]) -> str:
@@ -23,22 +26,34 @@ def jobs(
     group: Group = None,
     machine: Annotated[str | None, typer.Option(help="Only the jobs of this machine.")] = None,
     held: Annotated[bool, typer.Option("--held", help="Only active jobs that are on hold.")] = False,
+    active: Annotated[bool, typer.Option("--active", help="Only active jobs.")] = False,
+    daily: Annotated[bool, typer.Option("--daily", help="Only active jobs that fall due daily or more often.")] = False,
+    find: Annotated[
+        str | None, typer.Option(help="Words in the name, description, group or run statement; or #ID.")
+    ] = None,
+    sort: Annotated[Order, typer.Option(help="`order` is the run order.")] = "name",
     as_json: Json = False,
 ) -> None:
     """List the jobs."""
+    if held and daily:
+        raise Refused("give either --held or --daily.")
     columns: Columns = {
         "JOB": "name",
         "MACHINE": "machine",
         "STATE": _state,
         "LAST": "last_status",
+        "DUE": time_of("last_due_at"),
         "NEXT": lambda job: None if job["hold"] else local_time(job["next_run"]),
         "RUNS": "schedule",
     }
-    found = send("GET", "jobs", group=group, machine=machine, show="held" if held else None, limit=1_000_000)
+    wanted: dict[str, Any] = {"group": group, "machine": machine, "find": find}
+    wanted["show"] = "held" if held else "daily" if daily else "active" if active else None
+    found = send("GET", "jobs", sort=sort, limit=1_000_000, **wanted)
     if as_json and not sys.stdout.isatty():
         print(found.text)  # as it came, which saves reading and writing it
     else:
-        print_listing(found.json(), as_json, columns, "No jobs. Add some with: qjs apply FILE")
+        none = "No job fits." if any(wanted.values()) else "No jobs. Add some with: qjs apply FILE"
+        print_listing(found.json(), as_json, columns, none)
 
 
 def _each(action: str, names: list[str] | None, group: str | None, body: Any = None) -> None:
@@ -62,6 +77,49 @@ def hold(
 def release(names: Jobs = None, group: Group = None) -> None:
     """Lift a hold. The job resumes at its next time."""
     _each("release", names, group)
+
+
+@commands.command()
+def activate(names: Named) -> None:
+    """Let inactive jobs fall due again, from their next time. A hold stays."""
+    print_done(post("selection", "activate", body={"jobs": names}))
+
+
+@commands.command()
+def deactivate(names: Named) -> None:
+    """Switch jobs off for good: they never fall due, and need nobody's attention."""
+    print_done(post("selection", "deactivate", body={"jobs": names}))
+
+
+@commands.command()
+def expire(names: Named) -> None:
+    """End the schedules of jobs now. They can still be asked for."""
+    print_done(post("selection", "expire", body={"jobs": names}))
+
+
+def _setting(given: str) -> tuple[str, Any]:
+    from qjs_contracts.yaml_tree import read_yaml
+
+    key, sign, value = given.partition("=")
+    if not sign:
+        raise Refused(f'a change is KEY=VALUE, not "{given}".')
+    return key, read_yaml(key, value)[0] if value.startswith(("[", "{")) else value or None
+
+
+@commands.command()
+def change(
+    job: str,
+    settings: Annotated[
+        list[str],
+        typer.Argument(metavar="KEY=VALUE...", help="A list or a mapping is YAML, and no value takes the key out."),
+    ],
+) -> None:
+    """Change some keys of a job, such as machine=SCHED-2. An operator may change when and where it runs."""
+    applied = send("PATCH", "jobs", body={"jobs": {job: {"set": dict(map(_setting, settings))}}}).json()
+    tell(*(f"warning: {warning}" for warning in applied["warnings"]))
+    print_changes(applied["changes"])
+    if not applied["changes"]:
+        print("No change.")
 
 
 @commands.command()

@@ -48,6 +48,17 @@ def _seconds(row: dict[str, Any]) -> str | None:
     return None if row["seconds"] is None else f"{row['seconds']:.2f}"
 
 
+_STEP_COLUMNS: Columns = {
+    "ATTEMPT": "attempt",
+    "STEP": "step",
+    "NAME": "name",
+    "STATUS": "status",
+    "STARTED": time_of("started_at"),
+    "SECONDS": _seconds,
+    "EXIT": "exit_code",
+}
+
+
 def _outcome(run: dict[str, Any]) -> str:
     return str(run["status"]) + (f" ({why})" if (why := run["cause"] or run["wait_reason"]) else "")
 
@@ -108,12 +119,13 @@ def run(
         str | None, typer.Option(help="An idempotency key: asking again with it makes no second run.")
     ] = None,
     anew: Annotated[bool, typer.Option("--anew", help="Begin a new batch in place of an unfinished one.")] = False,
+    release: Annotated[bool, typer.Option("--release", help="Lift its hold too.")] = False,
     here: Annotated[
         bool, typer.Option("--here", help="Run it on this computer, and show its output. It needs run_local_ok.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Ask for a run now. The job's schedule and hold stay as they are."""
+    """Ask for a run now. The job's schedule stays as it is, and so does its hold without --release."""
     request = {
         "params": parameters(param),
         "resume": resume,
@@ -122,14 +134,13 @@ def run(
         "ignore_parents": ignore_parents,
         "ignore_quiet_hours": ignore_quiet_hours,
     }
-    if here and key:
-        raise Refused("--key cannot be used with --here.")
+    if here and (key or release):
+        raise Refused(f"{'--key' if key else '--release'} cannot be used with --here.")
     if here:
         wait, number = True, _run_here(job, request, (sys.stderr if as_json else sys.stdout).buffer)
     else:
-        asked = send(
-            "POST", "jobs", job, "runs", body=request, headers={"Idempotency-Key": key} if key else None
-        ).json()
+        headers = {"Idempotency-Key": key} if key else None
+        asked = send("POST", "jobs", job, "runs", body=request, headers=headers, release=release or None).json()
         tell(*asked.pop("messages"))
         number = asked["id"]
     if wait:
@@ -152,10 +163,17 @@ def run(
 def runs(
     job: Annotated[str | None, typer.Argument()] = None,
     status: Annotated[Status | None, typer.Option(case_sensitive=False, help="Only runs with this status.")] = None,
+    machine: Annotated[str | None, typer.Option(help="Only runs on this machine.")] = None,
+    step: Annotated[str | None, typer.Option(help="The history of this step of the job, by name or number.")] = None,
     limit: Limit = 50,
     as_json: Json = False,
 ) -> None:
     """List runs, newest first."""
+    found = get("runs", job=job, status=status and status.value, machine=machine, step=step, limit=limit)
+    if step and not as_json:
+        steps = [one | {"run": run["id"]} for run in found for one in reversed(run["steps"])]
+        print_listing(steps, False, {"RUN": "run", **_STEP_COLUMNS}, "That step has not run.")
+        return
     columns: Columns = {
         "RUN": "id",
         "JOB": "job",
@@ -165,7 +183,7 @@ def runs(
         "SECONDS": _seconds,
         "": lambda run: run["detail"] or "",
     }
-    print_listing(get("runs", job=job, status=status and status.value, limit=limit), as_json, columns, "No runs.")
+    print_listing(found, as_json, columns, "No runs.")
 
 
 @commands.command()
@@ -190,10 +208,7 @@ def show(run: RunId, as_json: Json = False) -> None:
     print(_in_a_line(found))
     print("".join(plain(f"  {name + ':':<12}{value}\n") for name, value in facts.items() if value is not None))
     if found["steps"]:
-        columns: Columns = {"ATTEMPT": "attempt", "STEP": "step", "NAME": "name", "STATUS": "status"}
-        print_table(
-            found["steps"], columns | {"STARTED": time_of("started_at"), "SECONDS": _seconds, "EXIT": "exit_code"}
-        )
+        print_table(found["steps"], _STEP_COLUMNS)
 
 
 @commands.command()

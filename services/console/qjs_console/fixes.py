@@ -94,7 +94,7 @@ class Fixes:
         return _call(f"qjs release {shlex.quote(name)}", "Release", f"{_job(name)}/release")
 
     def activate(self) -> Fix:
-        return _look("qjs apply FILE  # with active: true", "Edit it", f"/{self._path}/edit")
+        return _call(f"qjs activate {self._name}", "Activate", "selection/activate", jobs=[self._job.name])
 
     def run_now(self) -> Fix:
         return _call(f"qjs run {self._name}", "Run now", f"{self._path}/runs")

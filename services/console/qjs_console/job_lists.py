@@ -40,17 +40,18 @@ _AS_JSON = f"""
 SELECT '[' || coalesce(string_agg(row_to_json(shown)::text, ',' ORDER BY job.place), '') || ']'
 FROM chosen job
 LEFT JOIN (
-    SELECT job_id, id, status FROM run WHERE status IN ('SPAWNED', 'STARTED', 'RUNNING')
+    SELECT job_id, id, status, due_at FROM run WHERE status IN ('SPAWNED', 'STARTED', 'RUNNING')
 ) running ON running.job_id = job.id
 LEFT JOIN LATERAL (
-    SELECT id, status FROM run WHERE job_id = job.id AND status IN ('RAN', 'SUCCESS', 'ERROR')
+    SELECT id, status, due_at FROM run WHERE job_id = job.id AND status IN ('RAN', 'SUCCESS', 'ERROR')
     ORDER BY due_at DESC LIMIT 1
 ) ended ON true, LATERAL (
     SELECT job.id, name, description, group_name AS "group", machine, active, {_instant("active_since")} AS active_since,
            CASE WHEN hold_reason IS NOT NULL
                 THEN json_build_object('reason', hold_reason, 'by', hold_by, 'since', {_instant("hold_since")}) END AS hold,
            schedule, {_instant("next_run")} AS next_run, run_order, revision,
-           coalesce(running.status, ended.status) AS last_status, coalesce(running.id, ended.id) AS last_run
+           coalesce(running.status, ended.status) AS last_status, coalesce(running.id, ended.id) AS last_run,
+           {_instant("coalesce(running.due_at, ended.due_at)")} AS last_due_at
 ) shown
 """
 _VIEWS = TypeAdapter(list[JobView])

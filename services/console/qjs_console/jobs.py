@@ -13,6 +13,7 @@ from qjs_contracts.events import Event
 from qjs_contracts.jobs import Job
 from qjs_contracts.refusal import Refused, Unknown
 from qjs_contracts.statuses import HoldReason, Role
+from qjs_contracts.steps.kinds import STEP_KINDS
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import Record, execute, fetch, fetch_column, fetch_one
 from qjs_infra.state import job_of, read_state
@@ -45,6 +46,20 @@ class FoundJob:
     def steps(self) -> list[dict[str, Any]]:
         """As an executor gets them."""
         return self.work or [step.stored() for step in self.definition.steps]
+
+    def step_numbers(self, chosen: Sequence[str]) -> list[int]:
+        """Of the steps with these names or numbers. The steps of a program share a name."""
+        steps = self.steps
+        labels = [{str(number), step.get("name", "").casefold()} - {""} for number, step in enumerate(steps, 1)]
+        for name in chosen:
+            if not any(name.casefold() in own for own in labels):
+                raise Unknown("step", name, (step["name"] for step in steps if "name" in step))
+        return [number for number, own in enumerate(labels, 1) if not own.isdisjoint(map(str.casefold, chosen))]
+
+    @property
+    def step_names(self) -> list[str]:
+        """As a run's history has them: a step with no name goes by its kind."""
+        return [step.get("name") or next(kind for kind in STEP_KINDS if kind in step) for step in self.steps]
 
     @property
     def definition(self) -> Job:

@@ -1,7 +1,6 @@
 """Asking for a run, and for its end. The caller has the turn."""
 
 import shlex
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -33,15 +32,6 @@ class Request(BaseModel):
     ignore_quiet_hours: bool = False
     resume: bool = Field(False, description="Go on where the last run failed: at its step, and with its batch.")
     anew: bool = Field(False, description="Begin a new batch, although the last run left one unfinished.")
-
-
-def _step_numbers(steps: list[dict[str, Any]], chosen: list[str]) -> list[int]:
-    """The steps of a program share a name."""
-    labels = [{str(number), step.get("name", "").casefold()} - {""} for number, step in enumerate(steps, 1)]
-    for name in chosen:
-        if not any(name.casefold() in own for own in labels):
-            raise Unknown("step", name, (step["name"] for step in steps if "name" in step))
-    return [number for number, own in enumerate(labels, 1) if not own.isdisjoint(map(str.casefold, chosen))]
 
 
 def _check_ordinary_user(caller: Caller, job: FoundJob, request: Request) -> None:
@@ -113,7 +103,7 @@ async def request_run(
     stored = request.model_dump(exclude_defaults=True, exclude={"steps"}) | {"operator": operator}
     if here:
         stored["here"] = here
-    if 0 < len(chosen := _step_numbers(job.steps, request.steps)) < len(job.steps):
+    if 0 < len(chosen := job.step_numbers(request.steps)) < len(job.steps):
         stored["steps"] = chosen
     if request.resume:
         stored["resume"] = await _run_to_resume(db, job, request, of_run)
@@ -156,4 +146,6 @@ async def terminate(db: AsyncConnection, caller: Caller, run_id: int) -> str:
         return f"Run {run_id} of {run.job} was cancelled before it started."
     if await stop_runs(db, caller.name, [run_id]):
         return f"Run {run_id} of {run.job} is being terminated."
-    raise Refused(f"run {run_id} of {run.job} has already finished ({(await find_run(db, caller, run_id)).status}).")
+    status = (await find_run(db, caller, run_id)).status
+    hint = [f"To keep its waiting mail from going: qjs cancel --run {run_id}"] if status == Status.RAN else []
+    raise Refused(f"run {run_id} of {run.job} has already finished ({status}).", *hint)

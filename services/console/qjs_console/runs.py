@@ -1,13 +1,15 @@
 """The history of runs."""
 
+from typing import Any
+
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from qjs_console.jobs import VISIBLE, only_for, unknown_job
+from qjs_console.jobs import VISIBLE, find_job, only_for, unknown_job
 from qjs_console.people import Caller
 from qjs_console.views import FileView, RunView
 from qjs_contracts.refusal import Refused, Unknown
 from qjs_contracts.statuses import ACTIVE, Status
-from qjs_infra.database import Record, fetch, fetch_column, fetch_one, fetch_value
+from qjs_infra.database import Record, as_json, fetch, fetch_column, fetch_one, fetch_value
 
 _COLUMNS = """
 SELECT run.*, job.name AS job, coalesce(run.request -> 'params', '{}') AS params,
@@ -16,6 +18,11 @@ SELECT run.*, job.name AS job, coalesce(run.request -> 'params', '{}') AS params
        (SELECT name FROM process WHERE id = run.executor_id) AS executor
 """
 _UNDER_WAY = ("status = 'WAITING'", "status = 'DUE'", "status IN ('SPAWNED', 'STARTED', 'RUNNING')")
+
+# A resumed run lists what it has inherited as attempt 0.
+_HAS_STEP = """
+jsonb_path_exists(steps, '$[*] ? (@.attempt > 0 && @.name == $name && ($step == null || @.step == $step))', :step)
+"""
 
 
 def _view(row: Record) -> RunView:
@@ -69,6 +76,17 @@ async def current_run(db: AsyncConnection, caller: Caller, job: str, waiting: bo
     return await find_run(db, caller, number)
 
 
+async def _step_sought(db: AsyncConnection, caller: Caller, job: str | None, step: str) -> dict[str, Any]:
+    """By its name where that is its own, so that its history survives a change of the steps' order."""
+    if job is None:
+        raise Refused("a step's history needs its job.")
+    found = await find_job(db, caller, job)
+    numbers, names = found.step_numbers([step]), found.step_names
+    name = names[numbers[0] - 1]
+    by_name = len(numbers) == names.count(name) and "name" in found.steps[numbers[0] - 1]
+    return {"name": name, "step": None if by_name else numbers[0]}
+
+
 async def list_runs(
     db: AsyncConnection,
     caller: Caller,
@@ -78,10 +96,13 @@ async def list_runs(
     *,
     machine: str | None = None,
     before: int | None = None,
+    step: str | None = None,
 ) -> list[RunView]:
-    """Newest first. `before` is the last run of the page before."""
+    """Newest first. `before` is the last run of the page before. With `step`, those that began it, and only that step."""
     # The status is written out, so that the planner can choose that status's own index.
     wanted = " AND ".join(["true"] + [f"status = '{status}'"] * bool(status) + ["machine = :machine"] * bool(machine))
+    if sought := await _step_sought(db, caller, job, step) if step else None:
+        wanted += f" AND {_HAS_STEP}"
     known = machine and await fetch_value(db, "SELECT name FROM machine WHERE key = lower(:name)", name=machine)
     jobs = await jobs_ever_called(db, caller, job) if job is not None else None
     if jobs is None and (user := only_for(caller)):
@@ -106,8 +127,14 @@ async def list_runs(
         machine=known or machine,
         before=before,
         limit=limit,
+        step=as_json(sought),
     )
-    return [_view(row) for row in rows]
+    runs = [_view(row) for row in rows]
+    if sought:
+        for run in runs:
+            named = (one for one in run.steps if one.attempt and one.name == sought["name"])
+            run.steps = [one for one in named if sought["step"] in (None, one.step)]
+    return runs
 
 
 async def list_files(db: AsyncConnection, run_id: int, limit: int | None = None) -> list[FileView]:

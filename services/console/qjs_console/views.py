@@ -39,6 +39,7 @@ class JobView(View):
     next_run: Instant | None
     last_status: Status | None
     last_run: int | None
+    last_due_at: Instant | None
     run_order: int
     revision: int
 

@@ -9,14 +9,14 @@ from qjs_console.account_views import BatchView, FirmColumn, LedgerEntry, Previe
 from qjs_console.api.access import Admin, Db, Editing, Engine, Id, Limit, MaybeId, Operator, Secrets, Turn, Viewer
 from qjs_console.errands import wait_for_errand
 from qjs_console.fields import PlainText
-from qjs_console.jobs import find_job
+from qjs_console.jobs import find_job, release_jobs
 from qjs_console.requests import Request, request_run, terminate
 from qjs_console.runs import jobs_ever_called
 from qjs_console.views import Done
 from qjs_contracts.accounts import Trigger
 from qjs_contracts.events import Event
 from qjs_contracts.refusal import Forbidden, Refused
-from qjs_contracts.statuses import BATCH_UNDER_WAY, BatchStatus, Role
+from qjs_contracts.statuses import BATCH_UNDER_WAY, BatchStatus, HoldReason, Role
 from qjs_infra.database import execute, turn
 from qjs_infra.transitions import log_event
 
@@ -103,15 +103,18 @@ async def stop(caller: Operator, db: Turn, number: Id) -> Done:
 
 @router.post("/batches/{number}/resume")
 async def resume(caller: Operator, db: Turn, number: Id) -> Done:
-    """Go on with the accounts that are not done."""
+    """Go on with the accounts that are not done, and lift the hold that the failure has put on its job."""
     found = await accounts.find_batch(db, number)
     if found.status not in (BatchStatus.FAILED, BatchStatus.STOPPED) or found.matches is None:
         raise Refused(f"batch {number} is {found.status}, and has nothing to go on with.")
     if found.job is None:
         await execute(db, "SELECT qjs_reopen_batch(:id, :actor)", id=number, actor=caller.name)
         return Done(messages=[f"Batch {number} goes on."])
+    job, released = await find_job(db, caller, found.job), []
+    if job.hold and job.hold.reason in (HoldReason.ERROR, HoldReason.ERROR_ONRE):
+        released = await release_jobs(db, caller, [job])
     run = await request_run(db, caller, await find_job(db, caller, found.job), Request(resume=True), of_run=found.run)
-    return Done(messages=[f"Batch {number} goes on in run {run.id}.", *run.messages])
+    return Done(messages=[f"Batch {number} goes on in run {run.id}.", *released, *run.messages])
 
 
 @router.post("/batches/{number}/undo")

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Header, Query, Response
 from fastapi import Request as WebRequest
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.api.access import Anyone, Db, Editing, Operator, Secrets, Turn, TurnInLine, Viewer
 from qjs_console.attention import Attention, attention
@@ -13,6 +14,7 @@ from qjs_console.fields import MOST_ID, PlainText
 from qjs_console.fixes import Fixes
 from qjs_console.job_lists import JobQuery, count_jobs, jobs_as_json
 from qjs_console.jobs import find_group, find_job, hold_jobs, release_jobs
+from qjs_console.people import Caller
 from qjs_console.requests import Request, request_run
 from qjs_console.runs import current_run
 from qjs_console.views import Applied, Done, Instant, JobView, Requested, RunView, Why
@@ -22,6 +24,7 @@ from qjs_contracts.refusal import Forbidden
 from qjs_contracts.statuses import Role
 from qjs_contracts.wall_clock import instant_of
 from qjs_infra.state import read_state
+from qjs_infra.vault import Vault
 
 router = APIRouter(tags=["jobs"])
 Because = Annotated[PlainText | None, Body(embed=True)]
@@ -148,6 +151,23 @@ async def move_selected(
     """Their runs that have not started move too."""
     applied = await edit_jobs(db, vault, caller, dict.fromkeys(jobs, JobEdit(set={"machine": machine})))
     return Done(messages=[*applied.warnings, *(f"{name} now runs on {machine}." for name in jobs)])
+
+
+async def _set_active(db: AsyncConnection, vault: Vault, caller: Caller, jobs: list[str], active: bool) -> Done:
+    applied = await edit_jobs(db, vault, caller, dict.fromkeys(jobs, JobEdit(set={"active": active})))
+    return Done(messages=[*applied.warnings, *(f"{name} is {'active' if active else 'inactive'}." for name in jobs)])
+
+
+@router.post("/selection/activate")
+async def activate_selected(caller: Operator, db: Editing, vault: Secrets, jobs: Selected) -> Done:
+    """They resume at their next time. A hold stays."""
+    return await _set_active(db, vault, caller, jobs, True)
+
+
+@router.post("/selection/deactivate")
+async def deactivate_selected(caller: Operator, db: Editing, vault: Secrets, jobs: Selected) -> Done:
+    """They no longer fall due, and their scheduled runs that have not started are skipped."""
+    return await _set_active(db, vault, caller, jobs, False)
 
 
 @router.post("/selection/expire")

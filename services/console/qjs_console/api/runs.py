@@ -26,11 +26,12 @@ async def runs(
     job: str | None = None,
     status: Status | None = None,
     machine: str | None = None,
+    step: Annotated[str | None, Query(description="With `job`: the history of this step, by name or number.")] = None,
     before: MaybeId = None,
     limit: Limit = 50,
 ) -> list[RunView]:
     """Newest first. For the next page, give the last one's id as `before`."""
-    return await list_runs(db, caller, job, status, limit, machine=machine, before=before)
+    return await list_runs(db, caller, job, status, limit, machine=machine, before=before, step=step)
 
 
 @router.get("/runs/{run_id}")

@@ -35,15 +35,18 @@ async def runs(
     db: Db,
     job: str = "",
     machine: str = "",
+    step: str = "",
     status: Status | Literal[""] = "",
     before: MaybeId = None,
 ) -> HTMLResponse:
-    found = await list_runs(db, caller, job or None, status or None, _SHOWN + 1, machine=machine or None, before=before)
+    found = await list_runs(
+        db, caller, job or None, status or None, _SHOWN + 1, machine=machine or None, before=before, step=step
+    )
     return page.show(
         "runs/list.html",
         runs=found[:_SHOWN],
         more=len(found) > _SHOWN,
-        asked={"job": job, "machine": machine, "status": status, "before": before},
+        asked={"job": job, "machine": machine, "step": step, "status": status, "before": before},
         statuses=list(Status),
         machines=await fetch_column(db, "SELECT name FROM machine ORDER BY key")
         if caller.role.covers(Role.VIEWER)
