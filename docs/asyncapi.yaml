@@ -1715,6 +1715,35 @@ channels:
               properties:
                 by: {type: string, description: Who did it.}
                 detail: {type: string, description: For people to read. Its wording may change.}
+  DeliveryCancelled:
+    address: delivery.cancelled
+    x-binding-key: delivery.cancelled.#
+    bindings:
+      amqp:
+        is: routingKey
+        exchange: {name: qjs.events, type: topic, durable: true}
+    messages:
+      DeliveryCancelled:
+        summary: A person has cancelled deliveries that were waiting.
+        payload:
+          $schema: http://json-schema.org/draft-07/schema#
+          title: DeliveryCancelled
+          description: A person has cancelled deliveries that were waiting.
+          type: object
+          required: [specversion, id, source, type, time, datacontenttype, data]
+          properties:
+            specversion: {type: string, const: '1.0'}
+            id: {type: string, description: The same each time that the event is delivered.}
+            source: {type: string, description: The installation.}
+            type: {type: string, const: qjs.DeliveryCancelled}
+            time: {type: string, format: date-time}
+            datacontenttype: {type: string, const: application/json}
+            data:
+              type: object
+              required: [by, detail]
+              properties:
+                by: {type: string, description: Who did it.}
+                detail: {type: string, description: For people to read. Its wording may change.}
   MailTested:
     address: mail.tested
     x-binding-key: mail.tested.#
@@ -2186,6 +2215,11 @@ operations:
   sendDeliveryRepeated:
     action: send
     channel: {$ref: '#/channels/DeliveryRepeated'}
+    bindings:
+      amqp: {deliveryMode: 2}
+  sendDeliveryCancelled:
+    action: send
+    channel: {$ref: '#/channels/DeliveryCancelled'}
     bindings:
       amqp: {deliveryMode: 2}
   sendMailTested:
