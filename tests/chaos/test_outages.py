@@ -162,6 +162,21 @@ async def test_a_claim_that_arrives_after_its_slot_was_filled_waits_for_a_slot(o
     assert await office.story("second") == ["SUCCESS"]
 
 
+async def test_output_that_has_gathered_goes_in_parts_and_before_its_result(office, executor):
+    await office.apply({"loud": {"steps": [{"command": "head -c 9000000 /dev/zero"}]}})
+    await office.request("loud")
+    await office.tick()
+    await executor.exchange()
+    await eventually(lambda: not executor.slots[0].assignment, every=0.02)
+    seen = []
+    for _ in range(3):
+        await executor.exchange()
+        seen.append((*await office.story("loud"), (await office.sql("SELECT sum(size) FROM output"))[0][0]))
+    assert 0 < seen[0][1] <= 4 << 20
+    assert "SUCCESS" not in (seen[0][0], seen[1][0])
+    assert seen[2] == ("SUCCESS", 9_000_000)
+
+
 async def test_a_claim_that_arrives_after_its_run_was_given_up_starts_nothing(office, executor, monkeypatch):
     await office.apply({"billing": {}})
     await office.request("billing")

@@ -23,8 +23,6 @@ from qjs_infra.settings import WayToConsole
 from qjs_infra.surveys import Findings, Survey
 from qjs_infra.watch_marks import Mark, Watched
 
-_CHUNKS_AT_ONCE = 32
-
 # The files that go along with a call. Those that come back are listed in its answer.
 _PATHS: dict[str, Callable[[dict[str, Any]], list[str]]] = {
     "documents.file": lambda given: [path for entry in given["entries"] for path in entry["paths"]],
@@ -133,10 +131,6 @@ class ConsoleStore:
     async def exchange(
         self, results: Facts, reports: Facts, chunks: Facts, free_slots: list[int], held: list[int] | None
     ) -> Facts:
-        # The output that has gathered during an outage may be more than one request can hold.
-        while len(chunks) > _CHUNKS_AT_ONCE:
-            await self.exchange([], [], chunks[:_CHUNKS_AT_ONCE], [], None)
-            chunks = chunks[_CHUNKS_AT_ONCE:]
         body = {"results": results, "reports": reports, "chunks": chunks, "free_slots": free_slots, "held": held}
         return list(await self._ask("POST", self._own("exchange"), body))
 

@@ -26,6 +26,7 @@ _SLOTS = Gauge("qjs_slots", "Slots of this executor.")
 # Jobs are stopped this far into a lease, so that they are gone before the dispatcher may give their locks away.
 _USABLE_LEASE = 5 / 6
 _BACKLOG_PAUSE_SECONDS = 0.05
+_CHUNKS_AT_ONCE = 32  # what gathers during an outage may be more than one request, or one jsonb value, can hold
 _SLOTS_PER_RENEWAL = 16  # so that the start of many does not use up the lease
 
 
@@ -142,11 +143,14 @@ class Executor:
         for slot in self.slots[self._wanted_slots :] if not self._in_doubt else []:
             if slot.is_free():
                 slot.retire()
-        results, reports, chunks = dict(self._results), dict(self._reports), list(self._chunks)
+        # A result waits for the last of its output, since a reader stops at a run that has ended.
+        chunks, behind = self._chunks[:_CHUNKS_AT_ONCE], set(map(_attempt, self._chunks[_CHUNKS_AT_ONCE:]))
+        results = {key: result for key, result in self._results.items() if key not in behind}
+        reports = dict(self._reports)
         doubt, identity = self._in_doubt and leased and bool(self._free_slots()), self._store.identity
         if not (results or reports or chunks or free or doubt):
             return
-        held = [run for run, _ in (*self._running(), *results)] if doubt else None
+        held = [run for run, _ in (*self._running(), *self._results)] if doubt else None
         self._wants_work &= not free
         self._in_doubt &= not doubt
         try:
@@ -168,6 +172,8 @@ class Executor:
         if chunks:
             sent = set(map(id, chunks))
             self._chunks = [chunk for chunk in self._chunks if id(chunk) not in sent]
+        if behind:
+            self.wake_exchange()
 
     def _start(self, assignment: dict[str, Any]) -> None:
         # A claim that was held up on its way may name a slot that has since been filled, or has died.

@@ -8,8 +8,6 @@ import select
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import inf
 
 from qjs_contracts.statuses import Cause
@@ -68,12 +66,6 @@ class Guard:
             self._stop_if_overdue()
         if self._stopped and self._is_stopped():
             raise Failure(*self._stopped[1:], program=program)
-
-    @contextmanager
-    def unless_stopped(self) -> Iterator[None]:
-        with self.lock:
-            self.raise_if_stopped()
-            yield
 
     def wait_while_paused(self) -> None:
         """The time spent paused does not count toward the job's limit."""

@@ -61,8 +61,8 @@ def run_qfilestep(step: dict[str, Any], workplace: Workplace) -> None:
             say_at = time.monotonic() + _PROGRESS_SECONDS
         time.sleep(_POLL_SECONDS)
         try:
-            with workplace.guard.unless_stopped():
-                pass
+            with workplace.guard.lock:
+                workplace.guard.raise_if_stopped()
         except Failure:
             _stop(workplace)
             raise
