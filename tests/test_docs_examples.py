@@ -137,8 +137,8 @@ def test_the_examples_of_a_page_work_in_their_order(reader, page):
             reader.apply(text)
         elif language == "sh":
             reader.type(text)
-    runs = [reader.firm.request(job, ignore_parents=True) for job in JOBS_RUN.get(page, [])]
-    for run in map(reader.firm.wait_for, runs):
+    for job in JOBS_RUN.get(page, []):  # one at a time, since a dump fails if a pack swaps an index under it
+        run = reader.firm.wait_for(reader.firm.request(job, ignore_parents=True))
         assert (run["status"], run["quiet"]) == ("SUCCESS", False), (run["job"], run["detail"])
 
 

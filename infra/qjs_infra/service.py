@@ -36,7 +36,7 @@ class Runner:
         self._started = False
         self._loops: list[Loop] = []
         self._tasks: list[asyncio.Task[None]] = []
-        port = serve_probes(environment.metrics_host, environment.metrics_port, self._troubles)
+        port = serve_probes(environment.metrics_host, environment.metrics_port, self.troubles)
         host = socket.gethostname() if environment.metrics_host == "0.0.0.0" else environment.metrics_host
         lease = timedelta(seconds=environment.lease_seconds)
         self.presence = presence.Presence(name, name, f"http://{host}:{port}/metrics", lease)
@@ -53,7 +53,7 @@ class Runner:
         """Run this until the service stops."""
         self._tasks.append(asyncio.create_task(work))
 
-    def _troubles(self) -> dict[str, str]:
+    def troubles(self) -> dict[str, str]:
         troubles = {loop.name: loop.trouble for loop in self._loops if loop.trouble}
         troubles |= {loop.name: "starting" for loop in self._loops if not loop.has_run and not loop.trouble}
         if not self._started:
@@ -118,12 +118,12 @@ class Service(Runner):
                     log.warning("the database does not answer yet", error=(complaint := describe(error)))
                 await asyncio.sleep(0.5)
 
-    def _troubles(self) -> dict[str, str]:
+    def troubles(self) -> dict[str, str]:
         is_cut_off = self._on_broker and not self.broker.connected
-        return super()._troubles() | ({"broker": "not connected"} if is_cut_off else {})
+        return super().troubles() | ({"broker": "not connected"} if is_cut_off else {})
 
     def _connect(self) -> None:
-        self.beside(keep_written(self.engine, self.vault, self.presence.metrics_url, self._troubles))
+        self.beside(keep_written(self.engine, self.vault, self.presence.metrics_url, self.troubles))
         if self._on_broker:
             self.beside(self.broker.connect(self._wake_all))
 

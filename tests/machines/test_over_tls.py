@@ -92,6 +92,11 @@ def test_a_watched_file_is_loaded_and_reported_on_such_a_machine(firm, servers, 
     assert firm.http.get(f"runs/{run['id']}/files/{file['id']}").content.split()[-1] == b"7"
 
 
+def test_such_a_machines_warnings_reach_its_log(firm, executor):
+    run = firm.run("broken", {"machine": "BRANCH", "steps": [{"command": "false"}]})
+    until(lambda: f"failed (run: {run['id']}" in str(firm.get("conditions/machine/log", name="BRANCH")))
+
+
 def test_a_console_that_is_killed_costs_no_run(firm, executor, tmp_path):
     (tmp_path / "log.txt").write_text("kept")
     job = {"machine": "BRANCH", "steps": [until_told(tmp_path), {"attach": "logs/log.txt"}]}

@@ -14,6 +14,7 @@ from qjs_executor.store import DatabaseStore, Store
 from qjs_executor.survey import Surveyor
 from qjs_executor.tools import installed_tools
 from qjs_executor.transfers.watching import IDLE_SECONDS, Watcher
+from qjs_infra.complaints import keep_reported
 from qjs_infra.database import BY_INDEX, DATABASE_ERRORS, Database
 from qjs_infra.logs import log
 from qjs_infra.service import Runner, Service
@@ -96,6 +97,7 @@ async def serve_through_console(environment: MachineEnvironment, given_machine: 
 
     runner.beside(store.listen(shift.executor.hear_of_work, shift.renewing.wake))
     runner.beside(stop_when_shut_out())
+    runner.beside(keep_reported(store.complain, runner.troubles))
     await shift.work(environment.shutdown_seconds)
     await store.close()
     if store.shut_out.is_set():
