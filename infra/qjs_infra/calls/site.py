@@ -4,52 +4,26 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from qjs_contracts.connections import MAIL, Connection
+from qjs_contracts.connections import Connection
 from qjs_contracts.masking import Masker
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.recipients import parse_recipients
 from qjs_contracts.refusal import Refused, Unknown
 from qjs_contracts.wall_clock import wall_time
 from qjs_infra.calls.caller import FORKED, Call, asked_by, require
+from qjs_infra.calls.definitions import entry
 from qjs_infra.database import as_json, execute, fetch, fetch_value
 from qjs_infra.files import files_of, keep_file, read_file
 from qjs_infra.mail import Mail, queue_mail
 from qjs_infra.state import State
 
 
-def _entry(call: Call, section: str, name: str) -> Any:
-    require(call.grant.names(section, name), f'the {section.removesuffix("s")} "{name}"')
-    entries = call.state.configuration.stored().get(section, {})
-    found = next((entry for key, entry in entries.items() if key.casefold() == name.casefold()), None)
-    if found is None:
-        raise Unknown(section.removesuffix("s"), name, entries)
-    return found
-
-
-@asked_by(*FORKED)
-async def defined(call: Call, section: str, name: str | None) -> Any:
-    configuration, grant = call.state.configuration, call.grant
-    if name is not None and section in ("docimports", "formats", "reports", "transfers"):
-        return _entry(call, section, name)
-    match section, name:
-        case "settings", None:
-            return {"zone": configuration.settings.zone}
-        case "folders", None:
-            return grant.folders
-        case "accounts", None if grant.reads_accounts:
-            return configuration.accounts and configuration.accounts.stored()
-        case "connections", None if grant.of_kind("bulk_mail"):
-            server = configuration.connections.get(MAIL)
-            return {MAIL: {"footer": server.footer or ""}} if server else {}
-    return require(False, section)
-
-
 async def resolve(call: Call, name: str) -> tuple[dict[str, Any], list[str]]:
     """A connection with its secrets filled in, and those of them that a step gets to see."""
-    stored = _entry(call, "connections", name)
+    found: Connection = entry(call, "connections", name)
     known = await call.vault.read_all(call.db)
-    seen = [known[one] for one in placeholders(stored | {"oauth": None}, "secret") if one in known]
-    return Connection.model_validate(stored).resolved(known), seen
+    seen = [known[one] for one in placeholders(found.stored() | {"oauth": None}, "secret") if one in known]
+    return found.resolved(known), seen
 
 
 @asked_by(*FORKED)
