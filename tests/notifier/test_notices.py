@@ -2,7 +2,8 @@ import asyncio
 
 from qjs_contracts.masking import Masker
 from qjs_executor.spool import Spool
-from qjs_notifier.notice import notice, watch_dispatchers
+from qjs_notifier.notice import notice
+from qjs_notifier.service_watch import watch_dispatchers
 from tests.support.office import on
 
 OPS = {"notify": {"on_error": "ops@example.com"}}

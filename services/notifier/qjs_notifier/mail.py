@@ -24,7 +24,7 @@ from qjs_notifier.channels.attachments import Attachments
 from qjs_notifier.channels.message import compose
 from qjs_notifier.channels.smtp import LastWord, MailServer
 from qjs_notifier.deliveries import is_still_wanted, mark_sent, put_off
-from qjs_notifier.reports import settle_reports
+from qjs_notifier.mailings import settle_reports
 
 _LOCK = 7171005
 _PAGE = 200

@@ -10,8 +10,8 @@ from qjs_infra.settings import Environment
 from qjs_notifier.channels.webhooks import Webhooks
 from qjs_notifier.connection_trial import try_mail_server
 from qjs_notifier.mail import MailRoom
-from qjs_notifier.notice import MOST_EVENTS, notice, watch_dispatchers
-from qjs_notifier.service_watch import ServiceWatch
+from qjs_notifier.notice import MOST_EVENTS, notice
+from qjs_notifier.service_watch import ServiceWatch, watch_dispatchers
 
 _PAUSE_SECONDS = 0.1
 

@@ -6,8 +6,9 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from qjs_contracts.configuration import CHANNELS
 from qjs_contracts.events import Event
+from qjs_contracts.wall_clock import spoken
 from qjs_infra.conditions import Condition, Conditions, Word
-from qjs_infra.database import fetch_column
+from qjs_infra.database import fetch_column, fetch_value
 from qjs_infra.state import read_state
 from qjs_infra.transitions import log_event
 from qjs_notifier.throttle import is_over, worth_telling
@@ -44,3 +45,24 @@ class ServiceWatch:
                 if event:
                     service = one.name if one.kind == "service" else None
                     await log_event(db, event, machine=one.machine, notice=True, service=service, detail=one.detail)
+
+
+async def watch_dispatchers(engine: AsyncEngine, was_silent: bool) -> bool:
+    """The dispatcher raises every other alert, so its own silence is noticed here. Returns whether it is silent.
+
+    One look is not enough: after an outage, the notifier may simply be the first to be back.
+    """
+    async with engine.begin() as db:
+        state = await read_state(db)
+        overdue_since = await fetch_value(
+            db,
+            """SELECT ticked_at FROM scheduler, (SELECT min(next_run) AS first FROM job) due
+               WHERE greatest(ticked_at, due.first) < qjs_now() - interval '2 minutes' AND due.first IS NOT NULL""",
+        )
+        if overdue_since is None:
+            await is_over(db, "dispatcher")
+        elif was_silent and await worth_telling(db, "dispatcher", state.now):
+            since = spoken(overdue_since, state.configuration.zone)
+            detail = f"jobs are due, and no dispatcher has run since {since}. Start one with: qjs serve dispatcher"
+            await log_event(db, Event.SCHEDULER_SILENT, notice=True, detail=detail)
+    return overdue_since is not None

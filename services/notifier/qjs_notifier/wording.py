@@ -23,7 +23,7 @@ _A_MAIL_OF_THE_RUN = "SELECT id FROM delivery WHERE run_id = :run AND kind = 're
 
 
 @dataclass(frozen=True, slots=True)
-class Letter:
+class Notice:
     kind: str
     subject: str
     body: str
@@ -42,7 +42,7 @@ class Writer:
     def __init__(self, db: AsyncConnection, configuration: Configuration, masker: Masker) -> None:
         self._db, self._configuration, self._masker = db, configuration, masker
 
-    async def letter(self, event: Record) -> Letter | None:
+    async def notice_of(self, event: Record) -> Notice | None:
         match event.type:
             case Event.JOB_SUCCEEDED:
                 return await self._success(event, _notify_of(event))
@@ -54,14 +54,17 @@ class Writer:
                 return await self._not_started(event, _notify_of(event))
         return await self._about_the_installation(event)
 
-    async def _alert(self, subject: str, body: str, lan: list[str], mail: list[str]) -> Letter:
+    async def _admins(self) -> list[str]:
+        return await fetch_column(self._db, "SELECT name FROM person WHERE role = 'admin'")
+
+    async def _alert(self, subject: str, body: str, lan: list[str], mail: list[str]) -> Notice:
         """An alert always reaches somebody."""
         if not (lan or mail):
             alerts = self._configuration.settings.alerts
             lan, mail = alerts.lan, alerts.mail
         if not (lan or mail):
-            lan = await fetch_column(self._db, "SELECT name FROM person WHERE role = 'admin'")
-        return Letter("alert", subject, body, lan, mail)
+            lan = await self._admins()
+        return Notice("alert", subject, body, lan, mail)
 
     def _facts(self, event: Record) -> str:
         zone, error, seconds = self._configuration.zone, event.error or {}, event.data.get("seconds")
@@ -87,7 +90,7 @@ class Writer:
         times = "once" if trouble.seen == 1 else f"{trouble.seen} times"
         return f"{times} since {spoken(trouble.since, self._configuration.zone)}"
 
-    async def _success(self, event: Record, notify: Notify) -> Letter:
+    async def _success(self, event: Record, notify: Notify) -> Notice:
         shortfall = event.data.get("detail")
         if event.whole and (trouble := await is_over(self._db, f"failing:{event.job_id}")):
             body = f"{event.job} has succeeded again, after failing {self._tally(trouble)}.\n\n{self._facts(event)}\n"
@@ -100,10 +103,10 @@ class Writer:
         body = f"{event.job} {outcome}\n\n{self._facts(event)}\n"
         if shortfall and await worth_telling(self._db, f"undelivered:{event.job_id}", event.at, forget_after=_A_DAY):
             subject = f"Some mail of {event.job} was not delivered"
-            return Letter("alert", subject, body, notify.lan, notify.on_error + notify.on_run)
-        return Letter("notice", f"{event.job} succeeded", body, notify.lan, notify.on_run)
+            return Notice("alert", subject, body, notify.lan, notify.on_error + notify.on_run)
+        return Notice("notice", f"{event.job} succeeded", body, notify.lan, notify.on_run)
 
-    async def _failure(self, event: Record, notify: Notify) -> Letter | None:
+    async def _failure(self, event: Record, notify: Notify) -> Notice | None:
         # A job that is now on hold will not fail again, so no reminder would ever come.
         trouble = await worth_telling(self._db, f"failing:{event.job_id}", event.at, anyway=bool(event.newly_held))
         if trouble is None:
@@ -127,7 +130,7 @@ class Writer:
         subject = f"{event.job} {'failed' if trouble.seen == 1 else 'is still failing'} on {event.machine}"
         return await self._alert(subject, "\n\n".join(parts) + "\n", notify.lan, notify.on_error + notify.on_run)
 
-    async def _slow(self, event: Record, job: Job) -> Letter | None:
+    async def _slow(self, event: Record, job: Job) -> Notice | None:
         if not job.notify.on_slow or not await worth_telling(
             self._db, f"slow:{event.job_id}", event.at, forget_after=_A_DAY
         ):
@@ -137,9 +140,9 @@ class Writer:
             f"{self._facts(event)}\n\n"
             f"To watch it: qjs logs -f {event.run_id}\nTo stop it:  qjs terminate {event.run_id}\n"
         )
-        return Letter("alert", f"{event.job} is slow on {event.machine}", body, job.notify.lan, job.notify.on_slow)
+        return Notice("alert", f"{event.job} is slow on {event.machine}", body, job.notify.lan, job.notify.on_slow)
 
-    async def _not_started(self, event: Record, notify: Notify) -> Letter | None:
+    async def _not_started(self, event: Record, notify: Notify) -> Notice | None:
         if not await worth_telling(self._db, f"{event.type}:{event.job_id}", event.at, forget_after=_A_DAY):
             return None
         what = "has not started" if event.type == Event.JOB_LATE else "was skipped"
@@ -148,7 +151,7 @@ class Writer:
         body += f"How it stands now: qjs why {shlex.quote(event.job)}\n"
         return await self._alert(f"{event.job} {what}", body, notify.lan, notify.on_error)
 
-    async def _about_the_installation(self, event: Record) -> Letter | None:
+    async def _about_the_installation(self, event: Record) -> Notice | None:
         detail = event.data.get("detail", "")
         body = f"{detail[:1].upper()}{detail[1:]}.\n"
         service = "dispatcher" if event.type == Event.SCHEDULER_SILENT else event.data.get("service")
@@ -183,12 +186,12 @@ class Writer:
                 if not await worth_telling(self._db, "undelivered", event.at, forget_after=_A_DAY):
                     return None
                 # Never by mail, which is what does not work.
-                admins = await fetch_column(self._db, "SELECT name FROM person WHERE role = 'admin'")
-                return Letter("alert", "Something could not be delivered", f"{body}\nSee: qjs deliveries\n", admins)
+                admins = await self._admins()
+                return Notice("alert", "Something could not be delivered", f"{body}\nSee: qjs deliveries\n", admins)
             case _:
                 return None
         told = self._configuration.alerts_of(machine=None if event.job else event.machine, service=service)
         if service == "mail" and not told.lan:  # mail cannot be relied on to bring this
-            admins = await fetch_column(self._db, "SELECT name FROM person WHERE role = 'admin'")
-            return Letter("alert", subject, body, admins, told.mail)
+            admins = await self._admins()
+            return Notice("alert", subject, body, admins, told.mail)
         return await self._alert(subject, body, told.lan, told.mail)
