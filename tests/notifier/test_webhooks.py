@@ -93,6 +93,18 @@ async def test_an_endpoint_that_never_answers_delays_no_run_mail_or_other_webhoo
     assert dead == [("pending", "no answer in 0.1 seconds")] * 2
 
 
+async def test_a_webhook_whose_ca_file_is_missing_says_so_on_its_deliveries(office, hand, tmp_path):
+    with Endpoint() as endpoint:
+        ops = hook(endpoint.url, "JobSucceeded", ca_file=str(tmp_path / "gone.pem"))
+        await office.apply({"a": {}}, webhooks={"ops": ops})
+        await office.request("a")
+        await office.work(hand)
+        await sent(office, "ops")
+    (delivery,) = await office.get("deliveries")
+    assert (delivery["status"], delivery["tries"], endpoint.requests) == ("pending", 1, [])
+    assert "gone.pem, cannot be read" in delivery["answer"]
+
+
 async def test_a_request_with_an_idempotency_key_makes_one_run(office):
     await office.apply({"a": {"params": {"day": "mon"}}})
 

@@ -95,7 +95,14 @@ class Webhooks:
                         name=name,
                     )
                 masker = Masker(secrets.values())
-                async with httpx.AsyncClient(verify=trusting(hook.ca_file), timeout=None) as client:
+                try:
+                    context = trusting(hook.ca_file)
+                except OSError as error:
+                    unusable = Unreachable(f"its ca_file, {hook.ca_file}, cannot be read: {error.strerror}")
+                    if holder and page:
+                        await put_off(self._engine, page[0], unusable, masker)
+                    return
+                async with httpx.AsyncClient(verify=context, timeout=None) as client:
                     for delivery in page:
                         if not (holder and await is_still_wanted(holder, delivery)):
                             return
