@@ -75,32 +75,21 @@ class BrokerAdmin:
         """A node that is down counts."""
         return len((await self._ask("GET", "nodes")).json()) > 1
 
-    async def has_user(self, name: str) -> bool:
-        return await self._call("GET", "users", name)
-
     async def put_user(
         self,
         name: str,
         password_hash: str,
         *,
-        configure: str = NOTHING,
-        write: str = NOTHING,
-        read: str = NOTHING,
-        most_connections: int | None = None,
+        read: str,
+        most_connections: int,
     ) -> None:
-        """With no tag, so that it cannot use this API. The permissions are regular expressions."""
+        """With no tag, so that it cannot use this API. It can only read, from the queues that `read` matches."""
         user = {"password_hash": password_hash, "hashing_algorithm": "rabbit_password_hashing_sha256", "tags": ""}
         await self._call("PUT", "users", name, body=user)
-        if most_connections:
-            for limit, most in (("max-connections", most_connections), ("max-channels", most_connections * 10)):
-                await self._call("PUT", "user-limits", name, limit, body={"value": most})
-        permissions = {"configure": configure, "write": write, "read": read}
+        for limit, most in (("max-connections", most_connections), ("max-channels", most_connections * 10)):
+            await self._call("PUT", "user-limits", name, limit, body={"value": most})
+        permissions = {"configure": NOTHING, "write": NOTHING, "read": read}
         await self._call("PUT", "permissions", self._vhost, name, body=permissions)
-
-    async def limit_topics(self, user: str, exchange: str, *, write: str = NOTHING, read: str = NOTHING) -> None:
-        """The routing keys with which a user may publish to a topic exchange, and bind to it."""
-        body = {"exchange": exchange, "write": write, "read": read}
-        await self._call("PUT", "topic-permissions", self._vhost, user, body=body)
 
     async def remove_user(self, name: str) -> bool:
         """Its connections are closed too. Returns whether there was one."""
