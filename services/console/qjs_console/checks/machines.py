@@ -14,14 +14,13 @@ from qjs_console.errands import write_errand
 from qjs_contracts.events import Event
 from qjs_contracts.paths import place
 from qjs_contracts.refusal import Refused, did_you_mean
+from qjs_contracts.usual_ports import IMPLICIT_FTPS_PORT, USUAL_PORTS
 from qjs_infra.database import execute, fetch
 from qjs_infra.surveys import Finding, Findings, Survey, survey_kind
 from qjs_infra.transitions import log_event
 
 _ANSWER_SECONDS = 15
 _MOST_PROGRAMS = 200
-_PORTS = {"postgresql": 5432, "mariadb": 3306, "sftp": 22, "ftp": 21, "ftps": 21, "http": 80, "https": 443}
-_PORTS |= {"ftps+implicit": 990, "imap": 143, "imaps": 993, "pop3": 110, "pop3s": 995}
 _WAYS_OUT = {
     "folder": "Create or mount it there, with rights and room for the executor's user.",
     "server": "Check the server, its address, and the firewalls on the way.",
@@ -108,7 +107,7 @@ class _Needs:
         for name, connection in self._here.configuration.connections.items():
             if name.casefold() == wanted.casefold():
                 address = connection.address(self._here.secrets or {})
-                usual = _PORTS.get(address.scheme) or _PORTS.get(connection.scheme)
+                usual = IMPLICIT_FTPS_PORT if address.scheme == "ftps+implicit" else USUAL_PORTS.get(connection.scheme)
                 if address.hostname and (port := address.port or usual):
                     self.survey.servers[name], self.users["server", name][job] = (address.hostname, port), None
 
