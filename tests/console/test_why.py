@@ -101,3 +101,14 @@ async def test_the_log_holds_each_decision_once(office):
     await office.work(await office.hire())
     kinds = [event["type"] for event in await office.get("events", job="report")]
     assert kinds == ["JobCreated", "JobWaiting", "JobDue", "JobStarted", "JobSucceeded"]
+
+
+async def test_the_end_of_a_chain_of_waiting_runs_names_the_failure_at_its_head(office, hand):
+    await office.apply({"j0": HOURLY} | {f"j{n}": HOURLY | {"run_if_done": f"j{n - 1}"} for n in range(1, 5)})
+    await office.wait_until(on("01:00"))
+    await office.work(hand, failing=["j0"])
+    sentence, fix = await said(office, "j4")
+    assert sentence.startswith('j4 is waiting, because its parent "j3" has not finished (run ')
+    assert '; up the chain, j1 waits because its parent "j0" failed (run ' in sentence
+    assert fix == "qjs run j0"
+    assert "chain" not in (await said(office, "j1"))[0]

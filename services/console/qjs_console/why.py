@@ -7,7 +7,7 @@ from qjs_console.errands import is_served
 from qjs_console.fixes import Fix, Fixes
 from qjs_console.jobs import FoundJob
 from qjs_console.views import Why
-from qjs_contracts.admission import Wait, World, choose_machine, job_lock
+from qjs_contracts.admission import UnmetParent, Wait, World, choose_machine, job_lock
 from qjs_contracts.statuses import ACTIVE, HoldReason, Origin, Status, WaitReason
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import Record, fetch, fetch_one, fetch_value
@@ -25,6 +25,19 @@ FROM run WHERE id = coalesce(
 
 _OPEN_BATCH = """
 SELECT qjs_is_served('qfilestep') AS served FROM batch WHERE run_id = :run AND status IN ('opening', 'applying', 'closing')
+"""
+
+# From a parent whose run waits for its own parent, up to the last that does. Keys that are out of date may form a ring.
+_FIRST_IN_CHAIN = """
+WITH RECURSIVE chain (place, job_id, due_at, origin, parent_id) AS (
+    SELECT 0, CAST(NULL AS bigint), CAST(NULL AS timestamptz), CAST(NULL AS text), CAST(:parent AS bigint)
+    UNION ALL
+    SELECT place + 1, waiting.* FROM chain, LATERAL (
+        SELECT job_id, due_at, origin, CAST(split_part(wait_key, ':', 2) AS bigint) FROM run
+        WHERE job_id = chain.parent_id AND status = 'WAITING' AND wait_reason = 'parent' LIMIT 1
+    ) waiting WHERE place < 10000
+)
+SELECT first.*, job.name FROM (SELECT * FROM chain ORDER BY place DESC LIMIT 1) first JOIN job ON job.id = job_id
 """
 
 _LAST_RUN = """
@@ -139,8 +152,12 @@ class _Inquiry:
                 again = spoken(run.retry_at or self._state.now, self._zone)
                 detail = f"it failed ({run.error['description']}) and attempt {run.attempt} is set for {again}"
             case WaitReason.PARENT:
-                if parent := (await unmet_parents(self._db, [(self._job.id, run.due_at, run.origin)], self._zone))[0]:
-                    detail, fix = parent.sentence, await self._parent_fix(parent.job_id, parent.name)
+                if parent := await self._unmet_parent(run):
+                    detail = parent.sentence
+                    first = await fetch_one(self._db, _FIRST_IN_CHAIN, parent=parent.job_id)
+                    if first and (cause := await self._unmet_parent(first)):
+                        detail, parent = f"{detail}; up the chain, {first.name} waits because {cause.sentence}", cause
+                    fix = await self._parent_fix(parent.job_id, parent.name)
             case WaitReason.LOCK:
                 if holder := await fetch_one(
                     self._db,
@@ -151,6 +168,9 @@ class _Inquiry:
                     detail = f"{holder.name} (run {holder.id}) has the {run.wait_key.replace(':', ' ')}"
                     fix = fixes.see_lock_holder(holder.id)
         return self._because(run.wait_reason, f"is waiting, because {detail}", fix)
+
+    async def _unmet_parent(self, run: Record) -> UnmetParent | None:
+        return (await unmet_parents(self._db, [(run.job_id, run.due_at, run.origin)], self._zone))[0]
 
     async def _parent_fix(self, parent_id: int, name: str) -> Fix:
         under_way = await fetch_value(
