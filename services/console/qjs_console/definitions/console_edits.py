@@ -66,7 +66,7 @@ def _given(plan: Plan) -> Iterator[_Given]:
 async def check_edits(db: AsyncConnection, plan: Plan, *, overwrite: bool) -> list[str]:
     """Refuses files that change a key which was last set in the console. With `overwrite`, lists those keys."""
     files = {one.entry: one for one in _given(plan) if one.document.file != FORM and one.changed_keys}
-    found = []
+    found: list[str] = []
     for edit in await fetch(db, "SELECT * FROM edit WHERE entry = ANY (:given) ORDER BY 1, 2", given=list(files)):
         if edit.key in (one := files[edit.entry]).changed_keys and len(found) < MOST_PROBLEMS - 1:
             value = (one.before or {}).get(edit.key)
