@@ -120,10 +120,10 @@ async def test_a_mailing_that_is_stopped_halfway_sends_not_one_more(office, hand
     loop = asyncio.get_running_loop()
 
     class Interrupting(Mailbox):
-        async def handle_RCPT(self, *arguments):
-            if len(self.messages) == 2:
+        async def handle_DATA(self, *arguments):
+            if len(self.messages) == 1:
                 await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(office.post(path, body), loop))
-            return await super().handle_RCPT(*arguments)
+            return await super().handle_DATA(*arguments)
 
     with Interrupting() as mailbox:
         await send(office, hand, mailbox.connection(), [f"u{n}@example.com" for n in range(6)], "report")

@@ -34,6 +34,11 @@ SELECT status = 'pending' AND NOT EXISTS (
 FROM delivery WHERE id = $1
 """
 
+_MARK_SENT = f"""
+WITH marked AS (UPDATE delivery SET status = 'sent', tries = tries + 1, answer = $3, sent_at = qjs_now() WHERE id = $2)
+{_STILL_WANTED}
+"""
+
 
 async def is_still_wanted(holder: Holder, delivery: Record) -> bool:
     """Deliveries are read by the hundred, and whoever stops a wrong mailing wants not one more of it to go."""
@@ -44,12 +49,17 @@ def _storable(answer: str, masker: Masker) -> str:
     return masker.text(answer)[:1000].encode(errors="replace").decode().replace("\0", "")
 
 
-async def mark_sent(holder: Holder, delivery: Record, answer: str, masker: Masker) -> None:
-    """Through the connection that holds the right to send, so that a notifier which has lost that right stops."""
-    sql = "UPDATE delivery SET status = 'sent', tries = tries + 1, answer = $2, sent_at = qjs_now() WHERE id = $1"
-    await holder(sql, delivery.id, _storable(answer, masker))
+async def mark_sent(
+    holder: Holder, delivery: Record, answer: str, masker: Masker, following: Record | None = None
+) -> bool:
+    """Through the connection that holds the right to send, so that a notifier which has lost that right stops.
+
+    Returns whether the following delivery is still wanted, which saves that one a trip to the database.
+    """
+    is_wanted = await holder(_MARK_SENT, following.id if following else None, delivery.id, _storable(answer, masker))
     _TRIES.labels("sent").inc()
     log_run("a delivery was sent", delivery.run_id, delivery=delivery.id, kind=delivery.kind)
+    return bool(is_wanted)
 
 
 async def put_off(engine: AsyncEngine, delivery: Record, error: NotSent, masker: Masker) -> None:

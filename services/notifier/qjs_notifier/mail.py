@@ -116,23 +116,24 @@ class MailRoom:
 
     async def _send_page(self, postman: _Postman, holder: Holder, page: Sequence[Record], masker: Masker) -> None:
         """Each mark is written while the next mail is begun, and is committed before that mail ends."""
-        marking: asyncio.Task[None] | None = None
+        marking: asyncio.Task[bool] | None = None
 
         async def last_word(delivery: Record) -> bool:
-            if marking:
-                await marking
-            return await is_still_wanted(holder, delivery)
+            return await (marking or is_still_wanted(holder, delivery))
 
         try:
-            for delivery in page:
+            for delivery, following in zip(page, [*page[1:], None], strict=True):
                 try:
                     answer = await postman.send(delivery._asdict(), partial(last_word, delivery))
                 except Withdrawn:
                     return  # the rest of the page has probably gone with it
                 except Declined as refusal:
                     await put_off(self._engine, delivery, refusal, masker)
+                    if marking:
+                        await marking
+                    marking = None
                 else:
-                    marking = asyncio.create_task(mark_sent(holder, delivery, answer, masker))
+                    marking = asyncio.create_task(mark_sent(holder, delivery, answer, masker, following))
         finally:
             if marking:
                 await marking
