@@ -1,11 +1,14 @@
 """However slow the firm's triggers are, no transaction keeps many accounts from the clerks."""
 
 import os
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from qjs_qfilestep.batches.pace import aim_for
+from qjs_qfilestep.errands.inquiries import _HISTORY
 from tests.qfilestep.test_fan_out import RULE, changed, clerk
 from tests.qfilestep.test_rules import TOUCH, define, scan
 from tests.support.servers import script, until
@@ -95,3 +98,29 @@ def test_a_resume_takes_the_untried_accounts_first_and_does_not_give_up(firm, bo
     assert books.value(
         """SELECT min(at) FILTER (WHERE state = 'done') < max(at) FILTER (WHERE first_match <= 500) FROM qjs.chunk"""
     )
+
+
+def test_many_actions_lengthen_a_transaction_but_not_to_its_limit():
+    assert [round(aim_for(actions), 2) for actions in (3, 400, 100_000)] == [0.2, 0.3, 0.5]
+
+
+def test_one_accounts_history_opens_only_the_latest_chunks_that_may_have_it(firm, books):
+    for _ in range(3):
+        scan(firm, rules={"touch": RULE})
+    books.sql(
+        """INSERT INTO qjs.chunk (batch, first_match, size, least_account, greatest_account, accounts, state)
+           SELECT uid, n, 1, n, n, ARRAY[n], 'done' FROM qjs.batch, generate_series(1000, 1999) n"""
+    )
+    books.sql("ANALYZE qjs.chunk")
+    plan = "\n".join(line for (line,) in books.sql(f"EXPLAIN ANALYZE {_HISTORY}", "000003", 1))
+    assert ("chunk_span_idx" in plan, "Seq Scan on chunk" in plan) == (True, False)
+    assert re.search(r"Function Scan on (unnest )?item .*loops=2\)", plan), plan
+    assert [one["after"] for one in firm.get("ledger", account="000003", limit=4) if one["kind"] == "set"] == ["3", "2"]
+
+
+def test_a_change_of_one_rule_is_checked_without_the_others_of_its_trigger(firm, books):
+    define(firm, rules={"touch": RULE, "desk": {"actions": [{"set": {"debt.desk": "'B'"}}]}})
+    books.sql("ALTER TABLE debt DROP desk")
+    firm.apply(rules={"touch": RULE | {"order": 1}})
+    firm.post("rules/desk/off")
+    assert 'no column \\"desk\\"' in firm.http.post("rules/desk/on").text

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, Self, cast
 
 import sqlalchemy as sa
@@ -99,7 +100,7 @@ class FirmTable:
     def full_name(self) -> str:
         return f"{quoted(self.schema)}.{quoted(self.name)}"
 
-    @property
+    @cached_property
     def generated(self) -> list[str]:
         return [name for name, column in self.columns.items() if column.computed]
 
@@ -127,6 +128,7 @@ class FirmTable:
         schema = "pg_temp" if self.shadowed else self.schema
         return sa.table(self.name, *self._columns(), sa.column("ctid"), sa.column("tableoid"), schema=schema)
 
+    @cached_property
     def target(self) -> sa.Alias:
         """For an UPDATE or a DELETE, beside the same table under its own name."""
         return cast(sa.Alias, self.clause().alias("qjs_target"))

@@ -43,6 +43,12 @@ CREATE TABLE qjs.chunk (
 CREATE INDEX ON qjs.chunk (batch, (at IS NOT NULL), first_match) WHERE state = 'pending';
 CREATE INDEX ON qjs.chunk (batch, first_match) WHERE unpublished;
 
+-- For one account's history. Only the starts of keys are indexed, and in the order of this database's own encoding.
+CREATE TYPE qjs.accounts AS RANGE (subtype = text, collation = "C");
+CREATE FUNCTION qjs.span(one text, other text) RETURNS qjs.accounts LANGUAGE sql IMMUTABLE
+RETURN qjs.accounts(least(left(one, 100), left(other, 100) COLLATE "C"), greatest(left(one, 100), left(other, 100) COLLATE "C"), '[]');
+CREATE INDEX ON qjs.chunk USING gist (qjs.span(least_account, greatest_account));
+
 -- What one action did to one column, or one table, for the matches of a chunk.
 CREATE TABLE qjs.change (
     id bigint GENERATED ALWAYS AS IDENTITY,

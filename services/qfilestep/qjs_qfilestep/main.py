@@ -60,10 +60,12 @@ async def serve(environment: Environment, slots: int) -> None:
             looking.wake()
         return None if begun is None else _FIELD_SECONDS
 
+    publish = partial(publish_account_events, desk, service.broker, {})
+
     async def events() -> float | None:
         if foreman.is_busy:
             return LOOK_SECONDS / 5
-        return 0 if service.broker.connected and await publish_account_events(desk, service.broker) else None
+        return 0 if service.broker.connected and await publish() else None
 
     looking = service.loop("batches", foreman.look, every=2)
     workers = [service.loop(f"chunks {number + 1}", foreman.work, every=3600) for number in range(slots)]

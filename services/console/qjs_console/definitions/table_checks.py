@@ -8,6 +8,7 @@ from qjs_console.accounts import scans_in
 from qjs_console.definitions.job_changes import JobChange
 from qjs_console.definitions.plan import Plan
 from qjs_console.errands import Unanswered, ask
+from qjs_contracts.accounts import watched_field
 from qjs_contracts.refusal import Refused
 from qjs_contracts.steps.qfilestep import Scan
 from qjs_infra.vault import Vault
@@ -45,6 +46,14 @@ async def check_against_tables(engine: AsyncEngine, vault: Vault, plan: Plan) ->
     ]
     if not (remapped or rules or scans):
         return []
+    # A job that stays as it is needs only the changed rules checked, and those of fields, which they may set off.
+    anew = {Scan.model_validate(scan["scan"]).trigger for change, scan in scans if change.changed_keys}
+    changed = set(rules)
+    active = {
+        name: rule
+        for name, rule in active.items()
+        if name in changed or rule["trigger"] in anew or watched_field(rule["trigger"])
+    }
     frozen = {
         "now": plan.present.now,
         "zone": plan.configuration.settings.zone,

@@ -1,6 +1,7 @@
 """One AccountTriggered event for each match that has been applied. They follow behind, and hold nothing up."""
 
 from typing import Any
+from uuid import UUID
 
 from prometheus_client import Counter
 from pydantic_core import to_json
@@ -9,7 +10,7 @@ from qjs_contracts.accounts import SYSTEM, Accounts
 from qjs_contracts.events import ACCOUNTS_EXCHANGE, Event, cloud_event, routing_key
 from qjs_contracts.statuses import BATCH_UNDER_WAY
 from qjs_infra.broker import Broker
-from qjs_infra.database import Record, execute, fetch
+from qjs_infra.database import Record, execute, fetch, fetch_value
 from qjs_qfilestep.desk import Desk
 from qjs_qfilestep.firm import Connection
 
@@ -17,8 +18,8 @@ _PUBLISHED = Counter("qjs_account_events_total", "AccountTriggered events that t
 _IN_FLIGHT = 1250
 
 _BATCHES = """
-SELECT batch.id, uid, trigger, status, opened, run_id, frozen -> 'accounts' AS accounts, installation
-FROM batch, scheduler WHERE unpublished ORDER BY id
+SELECT batch.id, uid, trigger, status, opened, run_id, installation FROM batch, scheduler
+WHERE unpublished ORDER BY id
 """
 
 _TAKE = """
@@ -58,13 +59,22 @@ async def _publish_some(firm: Connection, broker: Broker, batch: Record) -> bool
     return bool(messages)
 
 
-async def publish_account_events(desk: Desk, broker: Broker) -> bool:
-    """Some of each batch. Returns whether there were any."""
+async def publish_account_events(desk: Desk, broker: Broker, known: dict[UUID, Accounts]) -> bool:
+    """Some of each batch. Returns whether there were any.
+
+    `known` lasts from call to call, since what a batch has frozen may be large: a load's lists all its accounts.
+    """
     async with desk.engine.connect() as db:
         batches = await fetch(db, _BATCHES)
+        for uid in known.keys() - {batch.uid for batch in batches}:
+            del known[uid]
+        for batch in batches:
+            if batch.uid not in known:
+                stored = await fetch_value(db, "SELECT frozen -> 'accounts' FROM batch WHERE id = :id", id=batch.id)
+                known[batch.uid] = Accounts.model_validate(stored)
     published = False
     for batch in batches:
-        async with (await desk.firm(Accounts.model_validate(batch.accounts))).acquire() as firm:
+        async with (await desk.firm(known[batch.uid])).acquire() as firm:
             if await _publish_some(firm, broker, batch):
                 published = True
             elif batch.status not in BATCH_UNDER_WAY and not await firm.fetchval(

@@ -74,7 +74,7 @@ class ChunkWorker:
             stepper = Stepper(firm, self._book, taken, claimed["chain"])
             try:
                 await self._pace.allow_for_scans(firm, self._unindexed, taken)
-                async with self._pace.limit(firm, taken):
+                async with self._pace.limit(firm, taken, lambda: stepper.actions):
                     await stepper.run()
                     await self._record(firm, chunk, taken, stepper)
                 await firm.execute("COMMIT")

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 
 import sqlalchemy as sa
@@ -14,6 +14,7 @@ from qjs_qfilestep.rules.matches import MATCH, Matches, Query
 from qjs_qfilestep.rules.selection import CHUNK
 
 _AIM_SECONDS, _LONGEST_SECONDS, _IDLE_SECONDS = 0.2, 0.7, 0.5
+_ACTION_SECONDS, _HIGHEST_AIM_SECONDS = 0.00025, 0.5
 MOST_BLOCKED_MINUTES = 10
 
 # We do not wait long for a row while we hold others, and the server does not wait long for us.
@@ -53,7 +54,7 @@ class Pace:
         self._scan_seconds = seconds
 
     @asynccontextmanager
-    async def limit(self, firm: Connection, taken: Matches) -> AsyncIterator[None]:
+    async def limit(self, firm: Connection, taken: Matches, actions: Callable[[], int]) -> AsyncIterator[None]:
         """Around all the work of a transaction, up to its COMMIT. A single account takes as long as it needs."""
         scans, began = self._scan_seconds or 0, time.monotonic()
         longest = None if taken.is_one_account else _LONGEST_SECONDS + 2 * scans
@@ -73,7 +74,12 @@ class Pace:
             # The searches cost more than was thought, and would otherwise be made for each account.
             self._scan_seconds = scans = max(scans, seconds)
         if len(taken) >= self._size / 2:
-            self._size = min(max(len(taken) * min((_AIM_SECONDS + 1.5 * scans) / seconds, 2), 1), CHUNK)
+            self._size = min(max(len(taken) * min((aim_for(actions()) + 1.5 * scans) / seconds, 2), 1), CHUNK)
+
+
+def aim_for(actions: int) -> float:
+    """Each action is a statement, however few accounts it has. With one aim for all, many rules would leave them none."""
+    return min(_AIM_SECONDS + actions * _ACTION_SECONDS, _HIGHEST_AIM_SECONDS)
 
 
 def _server_limits(firm: Connection, seconds: float) -> str:

@@ -21,7 +21,15 @@ from qjs_qfilestep.rules.matches import Query
 from qjs_qfilestep.rules.rulebook import Frozen, RuleRefused, compile_rule, load_catalog, load_rulebook
 from qjs_qfilestep.rules.selection import scan_statement
 
+# Each chunk gives a row at least, so only the latest are opened.
 _HISTORY = """
+WITH latest AS (
+    SELECT * FROM (
+        SELECT batch, first_match, state, undone_places, failed_rule, failure, at, accounts,
+               coalesce(at, (SELECT selected_at FROM qjs.batch WHERE uid = batch)) AS moment
+        FROM qjs.chunk WHERE qjs.span(least_account, greatest_account) && qjs.span($1, $1) ORDER BY moment DESC OFFSET 0
+    ) near WHERE $1 = ANY (accounts) ORDER BY moment DESC LIMIT $2
+)
 SELECT chunk.at, batch.number AS batch, batch.trigger, batch.job, coalesce(change.rule, chunk.failed_rule) AS rule,
        coalesce(change.kind, CASE chunk.state WHEN 'failed' THEN 'failed' WHEN 'done' THEN 'matched'
                                               WHEN 'undone' THEN 'matched' ELSE 'not done' END) AS kind,
@@ -29,7 +37,7 @@ SELECT chunk.at, batch.number AS batch, batch.trigger, batch.job, coalesce(chang
        CASE WHEN chunk.state = 'failed' THEN chunk.failure ELSE change.after END AS after,
        coalesce((chunk.state = 'undone' OR own.places <@ chunk.undone_places)
                 AND NOT change.number = ANY (change.kept), false) AS undone
-FROM qjs.chunk
+FROM latest chunk
 JOIN qjs.batch ON batch.uid = chunk.batch
 CROSS JOIN array_positions(chunk.accounts, $1) own (places)
 LEFT JOIN LATERAL (
@@ -37,8 +45,7 @@ LEFT JOIN LATERAL (
     FROM qjs.change, unnest(change.places, change.before, change.after) WITH ORDINALITY item (place, before, after, number)
     WHERE change.batch = chunk.batch AND change.first_match = chunk.first_match AND item.place = ANY (own.places)
 ) change ON true
-WHERE $1 BETWEEN least_account AND greatest_account AND own.places <> '{}'
-ORDER BY coalesce(chunk.at, batch.selected_at) DESC, change.id DESC LIMIT $2
+ORDER BY moment DESC, change.id DESC LIMIT $2
 """
 
 _COLUMNS = """
@@ -101,7 +108,7 @@ async def check(desk: Desk, request: dict[str, Any]) -> list[dict[str, Any]]:
             update={"scan": Scan.model_validate(one["scan"]), "params": one["params"], "single": None}
         )
         try:
-            book = await load_rulebook(firm, own, own.scan.trigger)
+            book = await load_rulebook(firm, own, own.scan.trigger, will_run=False)
             async with firm.acquire() as db, db.transaction(readonly=True):
                 await scan_statement(db, book)
         except RuleRefused as refusal:

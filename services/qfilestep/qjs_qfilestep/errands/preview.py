@@ -109,7 +109,8 @@ def _readings(book: Rulebook) -> dict[str, Query]:
                 count = (
                     sa.select(sa.func.count()).select_from(chapter.frame.joined(uses)).where(other != rule.condition)
                 )
-                found[f'rule "{rule.name}"'] = Query(count)
+                found[f'rule "{rule.name}"'] = query = Query(count)
+                query.let_go(will_run=True)
     return found
 
 
@@ -143,7 +144,7 @@ async def preview(desk: Desk, request: dict[str, Any]) -> dict[str, Any]:
     """With the `trigger` of a field, it is as though that field had just changed in each row that the scan finds."""
     frozen = await asyncio.to_thread(Frozen.model_validate, request["frozen"])
     firm = await desk.firm(frozen.mapping())
-    real = await load_rulebook(firm, frozen, request.get("trigger") or frozen.scan.trigger)
+    real = await load_rulebook(firm, frozen, request.get("trigger") or frozen.scan.trigger, will_run=False)
     book = await asyncio.to_thread(Rulebook, frozen, real.catalog.changed(real.written, shadowed=True), real.trigger)
     readings, differing, count = await asyncio.to_thread(_readings, real), Counter[str](), 0
     workshop = await firm.connect()

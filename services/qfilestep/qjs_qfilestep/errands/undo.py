@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter, deque
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 from uuid import UUID
 
@@ -36,6 +37,11 @@ UPDATE qjs.chunk SET state = CASE WHEN cardinality($3::int[]) = size THEN 'undon
 WHERE {_THIS_CHUNK}
 """
 
+_KEEP = f"""
+UPDATE qjs.change SET kept = kept || given.items::int[] FROM unnest($3::bigint[], $4::text[]) given (change_id, items)
+WHERE {_THIS_CHUNK} AND id = change_id
+"""
+
 _ITEM = (
     sa.func.unnest(*map(texts, ("accounts", "rows", "before", "after")))
     .table_valued(
@@ -65,7 +71,7 @@ def _contains(row: sa.FromClause, image: Sql) -> Sql:
 
 def _statement(table: FirmTable, change: asyncpg.Record, referrers: Sequence[Referrer]) -> Query:
     """It returns the numbers of the items that it has put back."""
-    row, target, item = table.clause().alias("qjs_row"), table.target(), _ITEM.c
+    row, target, item = table.clause().alias("qjs_row"), table.target, _ITEM.c
     mine = table.belongs_to(row, item.account)
     if change["kind"] == Kind.SET:
         field = table.field(row, change["column_name"])
@@ -98,6 +104,10 @@ def _statement(table: FirmTable, change: asyncpg.Record, referrers: Sequence[Ref
     )
 
 
+class _Objection(Exception):
+    """The transaction must be made again, with savepoints."""
+
+
 class _Undoing:
     def __init__(self, firm: Connection, catalog: Catalog, uid: UUID, zone: str) -> None:
         self._firm, self._catalog, self._uid, self._pace = firm, catalog, uid, Pace()
@@ -105,6 +115,8 @@ class _Undoing:
             f"{IMPATIENT} SET LOCAL timezone = '{zone}'; SET LOCAL qjs.applying = on; SET LOCAL random_page_cost = 1.1"
         )
         self._statements: dict[tuple[Any, ...], Query] = {}
+        self._has_met_objection = False
+        """Until then no savepoints are taken, which would triple the statements."""
 
     async def _run(self, change: asyncpg.Record, accounts: Sequence[str], **lists: Any) -> Sequence[int]:
         table = self._catalog.table(change["table_name"])
@@ -125,11 +137,14 @@ class _Undoing:
         """`items.places` are the items' numbers in the change. One that the database objects to is left."""
         lists = {name: change[name] and [change[name][n - 1] for n in items.places] for name in ("before", "after")}
         try:
-            async with self._firm.transaction():
+            async with self._firm.transaction() if self._has_met_objection else nullcontext():
                 return list(items.pick(await self._run(change, items.accounts, rows=items.rows, **lists)).places)
         except Exception as error:
             if not is_account_fault(error):
                 raise
+            if not self._has_met_objection:
+                self._has_met_objection = True
+                raise _Objection from None
         half = len(items) // 2
         halves = (range(1, half + 1), range(half + 1, len(items) + 1)) if half else ()
         return [number for part in halves for number in await self._put_back(change, items.pick(part))]
@@ -155,6 +170,7 @@ class _Undoing:
         account_at = dict(zip(taken.places, taken.accounts, strict=True))
         # A field that someone has changed since stays theirs, even if it happens to equal an earlier value of ours.
         theirs: set[tuple[Any, ...]] = set()
+        left: dict[int, str] = {}
         for change in changes:
             numbers = [n for n, place in enumerate(change["places"], 1) if place in account_at]
             if not numbers:
@@ -171,13 +187,9 @@ class _Undoing:
             kept = [number for number in numbers if number not in restored]
             if change["kind"] == Kind.SET:
                 theirs.update(fields[number] for number in kept)
-            await self._firm.execute(
-                f"UPDATE qjs.change SET kept = kept || $4::int[] WHERE {_THIS_CHUNK} AND id = $3",
-                self._uid,
-                change["first_match"],
-                change["id"],
-                kept,
-            )
+            left[change["id"]] = f"{{{','.join(map(str, kept))}}}"
+        if left:
+            await self._firm.execute(_KEEP, self._uid, changes[0]["first_match"], list(left), list(left.values()))
 
     async def _transaction(self, first_match: int, taken: Matches, *, leave: bool = False) -> None:
         """With `leave`, their changes are only listed."""
@@ -196,7 +208,7 @@ class _Undoing:
             tables = [(self._catalog.table(name), times) for name, times in names.items()]
             unindexed = [(table, times) for table, times in tables if not (table.indexed or table.primary_key)]
             await self._pace.allow_for_scans(firm, unindexed, taken)
-            async with self._pace.limit(firm, taken):
+            async with self._pace.limit(firm, taken, changes.__len__):
                 await self._take_back(changes, taken, leave=leave)
                 await firm.execute(_MARK, *chunk, [*undone, *taken.places])
 
@@ -213,7 +225,7 @@ class _Undoing:
                     if not (taken.is_one_account and is_account_fault(error)):
                         raise
                     await self._transaction(first_match, taken, leave=True)
-            except TooSlow:
+            except (TooSlow, _Objection):
                 rest = [part]
             except Exception as error:
                 if not (is_contention(error) or is_account_fault(error)):

@@ -117,7 +117,7 @@ class Actions:
 
         results = []
         for t, (table, _, values) in enumerate(targets):
-            target = table.target()
+            target = table.target
             columns = [
                 (table.field(target, column), found.c[f"before{t}_{c}"], found.c[f"value{t}_{c}"])
                 for c, column in enumerate(values)
@@ -223,7 +223,7 @@ class Actions:
         found = _materialized(
             sa.select(MATCH.c.number, *_address(source)).select_from(self._with_tasks(table, source, is_open))
         )
-        target, rule = table.target(), self._rule
+        target, rule = table.target, self._rule
         deleted = (
             sa.delete(target).where(_is_at(target, found)).returning(found.c.number, image_of(target).label("image"))
         )

@@ -117,10 +117,17 @@ class Query:
     """A statement that is turned into SQL once, and run straight on the driver."""
 
     def __init__(self, statement: sa.ClauseElement) -> None:
-        self._statement = statement
+        self._statement: sa.ClauseElement | None = statement
+
+    def let_go(self, *, will_run: bool) -> None:
+        """Of its tree, which is hundreds of objects. Kept for a thousand rules, they make the collector pause for long."""
+        if will_run:
+            _ = self.compiled
+        self._statement = None
 
     @cached_property
     def compiled(self) -> tuple[str, list[str], dict[str, Any]]:
+        assert self._statement is not None
         compiled: Any = self._statement.compile(dialect=_DIALECT, compile_kwargs={"render_postcompile": True})
         return compiled.string, compiled.positiontup, compiled.params
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
@@ -78,6 +78,9 @@ class Test:
     rules: list[int]
 
 
+Part = TypeVar("Part", Test, Statement)
+
+
 @dataclass
 class CompiledRule:
     name: str
@@ -128,10 +131,13 @@ def _presence(frame: Frame) -> Test | None:
 
 
 class Rulebook:
-    """The rules of a trigger, and of every field that they can change."""
+    """The rules of a trigger, and of every field that they can change.
 
-    def __init__(self, frozen: Frozen, catalog: Catalog, trigger: str) -> None:
-        self.frozen, self.catalog, self.trigger = frozen, catalog, trigger
+    If it `will_run`, its statements are turned into SQL now, and not while accounts are locked.
+    """
+
+    def __init__(self, frozen: Frozen, catalog: Catalog, trigger: str, *, will_run: bool = True) -> None:
+        self.frozen, self.catalog, self.trigger, self._will_run = frozen, catalog, trigger, will_run
         self.chapters: dict[str, Chapter] = {}
         self.written: set[str] = set()
         self._in_order = sorted(frozen.rules.items(), key=lambda item: (item[1].order, item[0].casefold()))
@@ -142,16 +148,26 @@ class Rulebook:
             if next_trigger not in self.chapters:
                 ahead += self._compile(next_trigger, scanned)
 
+    def _finished(self, part: Part) -> Part:
+        part.query.let_go(will_run=self._will_run)
+        return part
+
     def _compile(self, trigger: str, scanned: str | None) -> Iterator[tuple[str, str]]:
         """Yields the triggers that these rules can set off, each with its table."""
         frame = Frame(self.catalog, scanned, self.frozen.wall_clock, self.frozen.params)
-        rules = [compile_rule(name, rule, frame) for name, rule in self._in_order if rule.trigger == trigger]
+        rules: list[CompiledRule] = []
+        for name, rule in self._in_order:
+            if rule.trigger == trigger:
+                rules.append(compile_rule(name, rule, frame))
+                for statement in rules[-1].statements:
+                    self._finished(statement)
         conditional = [index for index, rule in enumerate(rules) if rule.condition is not None]
         for index in conditional:
-            rules[index].alone = _test(frame, rules, [index])
+            rules[index].alone = self._finished(_test(frame, rules, [index]))
         for start in range(0, len(conditional) - 1, GROUP):
-            rules[conditional[start]].group = _test(frame, rules, conditional[start : start + GROUP])
-        self.chapters[trigger] = Chapter(frame, rules, _presence(frame) if rules else None)
+            rules[conditional[start]].group = self._finished(_test(frame, rules, conditional[start : start + GROUP]))
+        present = _presence(frame) if rules else None
+        self.chapters[trigger] = Chapter(frame, rules, present and self._finished(present))
         for statement in (statement for rule in rules for statement in rule.statements):
             for table, columns in statement.writes.items():
                 self.written.add(table)
@@ -239,7 +255,7 @@ async def load_catalog(firm: Firm, frozen: Frozen, *texts: str) -> Catalog:
     return catalog.changed(frozen.single, single=True)
 
 
-async def load_rulebook(firm: Firm, frozen: Frozen, trigger: str) -> Rulebook:
+async def load_rulebook(firm: Firm, frozen: Frozen, trigger: str, *, will_run: bool = True) -> Rulebook:
     watched = watched_field(trigger)
     catalog = await load_catalog(firm, frozen, f"{watched[0]}." if watched else "")
-    return await asyncio.to_thread(Rulebook, frozen, catalog, trigger)
+    return await asyncio.to_thread(Rulebook, frozen, catalog, trigger, will_run=will_run)

@@ -47,6 +47,7 @@ class Stepper:
         self._deleted_accounts: set[int] = set()
         self.changes: list[Change] = []
         self.fired = Counter[str]()
+        self.actions = 0
         self.rule: str | None = None
         """The rule in hand, which is the one at fault if `run` raises."""
 
@@ -132,6 +133,7 @@ class Stepper:
                 named = [f"{table}.{one}".upper() for table, columns in statement.writes.items() for one in columns]
                 await self._announce(named, (*chain, rule.name))
                 self._reactions += any(self._book.catalog.table(name).reactive for name in statement.writes)
+            self.actions += 1
             for change in statement.read(await statement.query.run(self._firm, hits), hits):
                 self.changes.append(change)
                 if change.table_name == self._book.scanned and len(change.places) == len(self._matches):
