@@ -124,3 +124,17 @@ def test_a_change_of_one_rule_is_checked_without_the_others_of_its_trigger(firm,
     firm.apply(rules={"touch": RULE | {"order": 1}})
     firm.post("rules/desk/off")
     assert 'no column \\"desk\\"' in firm.http.post("rules/desk/on").text
+
+
+def test_an_account_that_the_pace_takes_by_itself_is_blamed_on_the_right_rule(firm, books):
+    books.sql("UPDATE debt SET balance = 0 WHERE ourfile = '000004'")
+    script(
+        books.url,
+        f"{DAWDLE.replace('0.002', '0.4')} CREATE TRIGGER dawdle AFTER UPDATE ON debt FOR EACH ROW EXECUTE FUNCTION dawdle()",
+    )
+    rules = {
+        "first": {"order": 1, "condition": "debt.balance < 350", "actions": TOUCH},
+        "second": {"order": 2, "condition": "1 / debt.balance > 1", "actions": TOUCH},
+    }
+    assert 'account 000004, rule "second"' in scan(firm, rules=rules)["detail"]
+    assert changed(books) == 3

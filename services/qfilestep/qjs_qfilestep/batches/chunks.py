@@ -71,7 +71,8 @@ class ChunkWorker:
                 return False
             chunk = _Chunk(claimed["first_match"], Matches.of(claimed["accounts"], claimed["rows"]))
             taken = chunk.matches.part(0, self._pace.count(chunk.matches))
-            stepper = Stepper(firm, self._book, taken, claimed["chain"])
+            # Not for each account that the pace takes by itself, which would slow it until it never took two again.
+            stepper = Stepper(firm, self._book, taken, claimed["chain"], blames=chunk.matches.is_one_account)
             try:
                 await self._pace.allow_for_scans(firm, self._unindexed, taken)
                 async with self._pace.limit(firm, taken, lambda: stepper.actions):
@@ -136,7 +137,7 @@ class ChunkWorker:
             ):
                 return
             await self._split(firm, chunk, len(taken))
-            if not taken.is_one_account:
+            if not chunk.matches.is_one_account:
                 await self._split(firm, _Chunk(chunk.first_match, taken), taken.boundary(len(taken) // 2))
                 return
             blocked = is_contention(error)

@@ -138,7 +138,6 @@ class Foreman:
         try:
             if own.worker is None:
                 own.book = own.book or await load_rulebook(firm, frozen, batch.trigger)
-                await asyncio.to_thread(own.book.prepare)
                 own.worker = ChunkWorker(firm, own.book, batch.uid)
         except Refused as refusal:
             own.fault = str(refusal)

@@ -62,7 +62,7 @@ class _Trial:
         if self._book.written:
             copies = (f"pg_temp.{quoted(self._book.catalog.tables[name].name)}" for name in self._book.written)
             await self._firm.execute(f"TRUNCATE {', '.join(copies)}")
-        stepper = Stepper(self._firm, self._book, matches)
+        stepper = Stepper(self._firm, self._book, matches, blames=matches.is_one_account)
         try:
             async with self._firm.transaction(isolation="repeatable_read", readonly=True):
                 await self._firm.execute(self._session)

@@ -201,11 +201,6 @@ class Rulebook:
         tables = (self.catalog.tables[name] for name in sorted(self.read))
         return [one.label for one in tables if not one.indexed and not (one.label == self.scanned and one.primary_key)]
 
-    def prepare(self) -> None:
-        """Turn the statements into SQL now, and not while accounts are locked."""
-        for part in self._parts:
-            _ = part.query.compiled
-
 
 def _words_in(part: Any) -> set[str]:
     return set(re.findall(r"([\w$]+)\s*(?:\.|->)", str(part).replace("\\n", " ").replace("\\t", " ").lower()))

@@ -37,8 +37,14 @@ def session_for(book: Rulebook) -> str:
 class Stepper:
     """One pass, inside the caller's transaction. Accounts share no rows, so only the order within each one matters."""
 
-    def __init__(self, firm: Connection, book: Rulebook, matches: Matches, chain: Sequence[str] = ()) -> None:
-        """`chain` has the rules of earlier batches that led to these matches."""
+    def __init__(
+        self, firm: Connection, book: Rulebook, matches: Matches, chain: Sequence[str] = (), *, blames: bool = False
+    ) -> None:
+        """`chain` has the rules of earlier batches that led to these matches.
+
+        One that `blames` asks the conditions one by one, so that a fault is laid on the right rule.
+        """
+        self._blames = blames
         self._firm, self._book, self._matches, self._chain = firm, book, matches, tuple(chain)
         self._side_effects = book.has_side_effects
         self._reactions = 0
@@ -71,8 +77,7 @@ class Stepper:
                 self.rule, hits = rule.name, one_each
                 if rule.alone:
                     if index not in known:
-                        # A lone account is asked rule by rule, so that a fault is laid on the right one.
-                        test = rule.group if rule.group and not self._matches.is_one_account else rule.alone
+                        test = rule.group if rule.group and not self._blames else rule.alone
                         await self._check_rows(chapter, test.uses, one_each)
                         known.update(zip(test.rules, await test.query.run(self._firm, one_each), strict=True))
                     if not (numbers := known.pop(index)):
