@@ -1,6 +1,8 @@
+import asyncio
 import re
 from html import unescape
 
+from qjs_infra.document_batches import end_batch
 from tests.console.test_access import token_of
 from tests.support.office import TOKEN
 
@@ -76,3 +78,16 @@ async def test_a_report_is_refused_before_it_runs_if_it_could_not(office):
     ]:
         assert cause in (await office.call("POST", "reports/all/runs", order)).text
     assert await office.get("runs") == []
+
+
+async def test_an_ended_batch_of_letters_is_not_added_up_again_and_its_totals_follow_qa(office):
+    await office.sql(DOCUMENTS)
+    await office.post("documents/23/qa", {"passed": False, "reason": "Torn"})
+    async with office.engine.begin() as db:
+        await end_batch(db, 1)
+    for number, passed in [(23, True), (24, False), (24, False), (25, True), (25, False), (26, True)]:
+        await office.post(f"documents/{number}/qa", {"passed": passed, "reason": "Torn"})
+    await asyncio.gather(*(office.post("documents/27/qa", {"passed": False, "reason": "Torn"}) for _ in range(4)))
+    await office.sql("DELETE FROM document WHERE id > 100")
+    (batch,) = await office.get("document-batches", before=2)
+    assert (batch["numtasks"], batch["qa_pending"], batch["qa_failed"]) == (118, 113, 3)

@@ -260,3 +260,18 @@ def test_receipts_are_kept_in_the_other_databases_and_go_with_a_dropped_table(de
             (cursor := connection.cursor()).execute(f"SELECT ourfile FROM {desk.name} ORDER BY 1")
             assert [one for (one,) in cursor.fetchall()] == ["000001", "000002", "000003"]
             cursor.execute(f"DROP TABLE {desk.name}")
+
+
+def test_a_runs_files_are_listed_a_page_at_a_time_and_stay_out_of_its_record(desk, firm):
+    desk.define(rejected="in/bad", archive="in/done")
+    desk.put(a=FIRST, b="id\nx\n", c="id\n9\n", d=SECOND)
+    run = desk.run()
+    newest = firm.get("incoming", limit=3)
+    listed = newest + firm.get("incoming", limit=1, before=newest[-1]["id"])
+    assert [(one["run"], one["name"][0], one["outcome"], bool(one["problems"])) for one in listed] == [
+        (run["id"], "d", "loaded", False),
+        (run["id"], "c", "loaded", False),
+        (run["id"], "b", "rejected", True),
+        (run["id"], "a", "loaded", False),
+    ]
+    assert "d.csv" not in desk.own("SELECT steps::text FROM run WHERE id = $1", run["id"])[0][0]

@@ -1,11 +1,14 @@
 """A file of many columns, and a folder of many files, cost no more for each than a few do."""
 
+import errno
 import struct
 import sys
 from pathlib import Path
 
+import pytest
+
 from qjs_executor.folders import Folders
-from qjs_executor.loading.inbox import memo_of
+from qjs_executor.loading.inbox import Incoming, memo_of
 from qjs_executor.queries.results import Reader
 from tests.support.loading import Dock, in_sqlite
 
@@ -80,3 +83,16 @@ def test_a_tables_memo_file_is_found_without_listing_its_folder(tmp_path, monkey
     with monkeypatch.context() as patched:
         patched.delattr(Path, "iterdir")
         assert [memo_of(tmp_path / f"{name}.dbf") for name in ("plain", "noted")] == [None, tmp_path / "noted.FPT"]
+
+
+@pytest.mark.parametrize("is_near", [True, False])
+def test_a_file_is_copied_to_its_archive_only_where_it_cannot_be_renamed(tmp_path, monkeypatch, is_near):
+    def too_far(*_):
+        raise OSError(errno.EXDEV, "another file system")
+
+    (path := tmp_path / "a.csv").write_text("id")
+    before, archived = path.stat().st_ino, tmp_path / "done/a.csv"
+    if not is_near:
+        monkeypatch.setattr(Path, "rename", too_far)
+    Incoming(path).move_to(archived.parent)
+    assert (path.exists(), archived.read_text(), archived.stat().st_ino == before) == (False, "id", is_near)

@@ -38,7 +38,7 @@ def load(
 
 @commands.command()
 def incoming(limit: Limit = 50, as_json: Json = False) -> None:
-    """List the files that the latest runs have checked or loaded, and what became of each."""
+    """List the latest files that were checked or loaded, and what became of each."""
     columns: Columns = {"WHEN": time_of("at"), "RUN": "run", "JOB": "job", "FILE": "name", "OUTCOME": "outcome"}
     columns |= {"ROWS": lambda one: one["counts"].get("read"), "DETAIL": "detail"}
     print_listing(get("incoming", limit=limit), as_json, columns, "No file has come in.")

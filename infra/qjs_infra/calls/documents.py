@@ -10,7 +10,7 @@ from qjs_contracts.refusal import Refused, Unknown
 from qjs_infra.calls.caller import Call, asked_by, require
 from qjs_infra.calls.site import keep_path
 from qjs_infra.database import as_json, execute, fetch, fetch_column, fetch_one, fetch_value
-from qjs_infra.document_batches import TOTALS
+from qjs_infra.document_batches import TOTALS, end_batch
 
 _PAGE = 100
 
@@ -190,5 +190,5 @@ async def printed(call: Call, batch: int, job: str) -> None:
 @asked_by("documents")
 async def end(call: Call, batch: int) -> dict[str, Any]:
     await _require_batch(call, batch)
-    await execute(call.db, "UPDATE document_batch SET timeend = qjs_now() WHERE id = :batch", batch=batch)
+    await end_batch(call.db, batch)
     return (await fetch(call.db, f"{TOTALS} WHERE batch.id = :batch", batch=batch))[0]._asdict()

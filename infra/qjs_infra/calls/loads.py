@@ -1,12 +1,33 @@
 """What a load needs so that its follow-up happens once, whichever run of the job does it."""
 
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel
 
 from qjs_contracts.refusal import Refused
 from qjs_infra.calls import site
 from qjs_infra.calls.caller import PINNED, Call, asked_by, grant_of, require
 from qjs_infra.database import as_json, execute, fetch_one, fetch_value
 from qjs_infra.run_requests import request_on_behalf
+
+_LIST = """
+WITH upload_is_taken AS (DELETE FROM incoming_file WHERE run_id = :run AND step IS NULL)
+INSERT INTO incoming_file (run_id, uploaded_by, step, name, digest, outcome, counts, detail, sheet)
+SELECT run.id, CASE WHEN request ? 'upload' THEN asked_by END, :step, name, digest, outcome, counts, given.detail, sheet
+FROM run, jsonb_populate_recordset(NULL::incoming_file, :files) WITH ORDINALITY given
+WHERE run.id = :run ORDER BY ordinality
+ON CONFLICT (run_id, step, name, digest) DO UPDATE
+SET (outcome, counts, detail, sheet) = (excluded.outcome, excluded.counts, excluded.detail, excluded.sheet)
+"""
+
+
+class _Taken(BaseModel):
+    name: str
+    digest: str
+    outcome: Literal["loaded", "checked", "loaded before", "rejected"]
+    counts: dict[str, int] = {}
+    detail: str | None = None
+    sheet: str | None = None
 
 
 async def _follow_ups(call: Call, since: int) -> list[dict[str, Any]]:
@@ -21,6 +42,13 @@ async def _follow_ups(call: Call, since: int) -> list[dict[str, Any]]:
 @asked_by("load")
 async def job_id(call: Call) -> int:
     return call.job_id
+
+
+@asked_by("load")
+async def list_files(call: Call, step: int, files: list[dict[str, Any]]) -> None:
+    """What became of each. A further attempt's word on a file replaces the earlier one."""
+    latest = {(one.name, one.digest): one for one in map(_Taken.model_validate, files)}
+    await execute(call.db, _LIST, run=call.run, step=step, files=as_json(list(latest.values())))
 
 
 @asked_by("load")

@@ -80,6 +80,7 @@ document_batch = Table(
     Column("pdffolder", Text),
     Column("to_printer", Text),
     Column("bundle", Text),
+    Column("totals", JSONB),  # of its documents, once it has ended
     partial_index("document_batch_unfinished", "code", where="timeend IS NULL"),
 )
 
@@ -113,6 +114,7 @@ document = Table(
     Index("document_account", "ourfile"),
     Index("document_order", "batch_id", "id"),
     partial_index("document_for_qa", "batch_id", "id", where="qa_passed IS NULL AND cardinality(files) > 0"),
+    partial_index("document_passed_qa", "batch_id", "id", where="qa_passed"),
     partial_index("document_failed_qa", "batch_id", "id", where="NOT qa_passed"),
     partial_index("document_error", "batch_id", "id", where="error_desc IS NOT NULL"),
     partial_index("document_unsettled", "taskcode", where="NOT settled"),

@@ -60,6 +60,24 @@ arrival = Table(
     Index("arrival_time", "at", "digest"),
 )
 
+# What became of an incoming file. It goes with its run.
+incoming_file = Table(
+    "incoming_file",
+    metadata,
+    id_column(),
+    required("run_id", BigInteger),
+    required("name", Text),
+    Column("uploaded_by", Text),
+    Column("step", Integer),  # from here on they are empty for an upload that no step has taken
+    Column("digest", Text),
+    Column("outcome", Text),
+    Column("counts", JSONB),
+    Column("detail", Text),
+    Column("sheet", Text),  # the name of the run's file that lists its problems
+    Index("incoming_file_run", "run_id", "step", "name", "digest", unique=True),
+    partial_index("incoming_file_upload", "uploaded_by", "id", where="uploaded_by IS NOT NULL"),
+)
+
 # A file or a mail that has gone along a route, such as from a server's folder to one of ours. Never pruned.
 transferred = Table(
     "transferred",

@@ -79,7 +79,7 @@ delivery = Table(
     partial_index("delivery_sent", "sent_at", where="sent_at IS NOT NULL"),
     partial_index("delivery_once", "once", where="once IS NOT NULL"),
     partial_index("delivery_unsent", "status", "id", where="status <> 'sent'"),
-    Index("delivery_run", "run_id"),
+    Index("delivery_run", "run_id", "id"),
 )
 
 lan_mail = Table(

@@ -199,8 +199,6 @@ run = Table(
     partial_index("run_failed", "id", where="status = 'ERROR'"),
     partial_index("run_skipped", "id", where="status = 'SKIPPED'"),
     partial_index("run_on_machine", "machine", "id", where="finished_at IS NOT NULL"),
-    partial_index("run_incoming", "id", where="request ? 'upload' OR steps @? '$[*].taken'"),
-    partial_index("run_upload", "asked_by", "id", where="request ? 'upload'"),
     partial_index("run_mailing", "id", where="status = 'RAN'"),
     partial_index("run_due", "machine", "queued_at", "run_order", "id", where="status = 'DUE'"),
     partial_index("run_active", "executor_id", where="status IN ('SPAWNED', 'STARTED', 'RUNNING')"),

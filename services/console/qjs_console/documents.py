@@ -10,7 +10,7 @@ from qjs_console.views import Instant, View
 from qjs_contracts.events import Event
 from qjs_contracts.refusal import Refused, Unknown
 from qjs_infra.database import Record, execute, fetch, fetch_column, fetch_value
-from qjs_infra.document_batches import TOTALS
+from qjs_infra.document_batches import TOTALS, count_verdict
 from qjs_infra.state import read_state
 from qjs_infra.transitions import log_event
 
@@ -138,10 +138,16 @@ async def list_documents(
     if batch is not None and not await fetch(db, "SELECT 1 FROM document_batch WHERE id = :batch", batch=batch):
         raise Unknown("batch of documents", str(batch))
     order, further = ("DESC", "<") if batch is None else ("ASC", ">")
-    filters = {"batch_id = :batch": batch, "ourfile = :account": account, "error_desc IS NOT NULL": errors or None}
+    # A range, and an order that begins with the batch, keep PostgreSQL from walking through all documents by id.
+    lead = f"batch_id {order}, " if account is None and (batch or qa or errors) else ""
+    filters = {
+        "batch_id BETWEEN :batch AND :batch": batch,
+        "ourfile = :account": account,
+        "error_desc IS NOT NULL": errors or None,
+    }
     filters[f"document.id {further} :beyond"] = beyond
     where = [_VERDICTS[qa] if qa else "true", *(test for test, given in filters.items() if given is not None)]
-    sql = f"{_DOCUMENTS} WHERE {' AND '.join(where)} ORDER BY document.id {order} LIMIT :limit"
+    sql = f"{_DOCUMENTS} WHERE {' AND '.join(where)} ORDER BY {lead}document.id {order} LIMIT :limit"
     rows = await _dated(db, sql, batch=batch, account=account and account.rstrip(), beyond=beyond, limit=limit)
     return [DocumentView.model_validate(row) for row in rows]
 
@@ -158,7 +164,7 @@ async def place_in_batch(db: AsyncConnection, document: DocumentView) -> Record:
     """The `previous` and the `next` that have a PDF, and how many of the batch are `waiting` for QA."""
     made = "FROM document WHERE batch_id = :batch AND cardinality(files) > 0"
     sql = f"""SELECT (SELECT max(id) {made} AND id < :id) AS previous, (SELECT min(id) {made} AND id > :id) AS next,
-                     (SELECT count(*) {made} AND qa_passed IS NULL) AS waiting"""
+                     (SELECT qa_pending FROM ({TOTALS} WHERE batch.id = :batch) own) AS waiting"""
     return (await fetch(db, sql, batch=document.batch, id=document.id))[0]
 
 
@@ -175,6 +181,7 @@ async def review(db: AsyncConnection, actor: str, number: int, *, passed: bool, 
         raise Refused(f"document {number} was not made ({found.error_det}), so there is nothing to review.")
     if not passed and not reason:
         raise Refused("a document that fails QA needs a reason.")
+    await count_verdict(db, found.batch, number, passed=passed)
     await execute(
         db,
         """UPDATE document SET qa_passed = :passed, qa_reason = :reason, qa_user = :actor, qa_date = qjs_now()

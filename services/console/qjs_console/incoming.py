@@ -1,7 +1,7 @@
-"""The files that have come in, and what became of each. A load step writes that into its run."""
+"""The files that have come in, and what became of each."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -12,16 +12,20 @@ from qjs_console.views import Instant, View
 from qjs_contracts.statuses import ACTIVE, UNSTARTED, Role
 from qjs_infra.database import Record, fetch
 
-_RUNS = """
-SELECT run.id, (SELECT name FROM job WHERE id = job_id) AS job, coalesce(started_at, due_at) AS at, status, detail,
-       asked_by, request -> 'upload' AS upload, steps
-FROM run WHERE {whose} AND run.id < :before ORDER BY run.id DESC LIMIT :limit
+_FILES = """
+SELECT own.id, run_id AS run, (SELECT name FROM job WHERE id = job_id) AS job, coalesce(started_at, due_at) AS at,
+       own.name, uploaded_by, outcome, status, coalesce(counts, '{{}}') AS counts,
+       CASE WHEN outcome IS NULL THEN run.detail ELSE own.detail END AS detail,
+       (SELECT coalesce(sender, source) FROM arrival WHERE digest = own.digest AND uploaded_by IS NULL) AS source,
+       (SELECT id FROM file WHERE run_id = own.run_id AND name = sheet) AS problems
+FROM (SELECT * FROM incoming_file WHERE {whose} AND id < :before ORDER BY id DESC LIMIT :limit) own,
+     LATERAL (SELECT job_id, started_at, due_at, status, detail FROM run WHERE id = run_id OFFSET 0) run
+ORDER BY own.id DESC
 """
-_EVERYONES = "(request ? 'upload' OR steps @? '$[*].taken')"
-_OWN = "request ? 'upload' AND asked_by = :user"
 
 
 class IncomingFile(View):
+    id: int
     run: int
     job: str
     at: Instant
@@ -42,44 +46,17 @@ class Arrival(View):
     at: Instant
 
 
-def _taken(run: Record) -> list[dict[str, Any]]:
-    """A resumed run has, as attempt 0, the steps of the run before it."""
-    steps = [step for step in run.steps or [] if step["attempt"]]
-    found = {(step["step"], one["name"], one["digest"]): one for step in steps for one in step.get("taken", [])}
-    if found or not run.upload:
-        return list(reversed(found.values()))
-    outcome = "waiting" if run.status in UNSTARTED else "under way" if run.status in ACTIVE else "not loaded"
-    return [{"name": run.upload["name"], "outcome": outcome, "detail": run.detail}]
+def _view(row: Record) -> IncomingFile:
+    """An upload that no step has taken stands as its run does."""
+    untaken = "waiting" if row.status in UNSTARTED else "under way" if row.status in ACTIVE else "not loaded"
+    return IncomingFile.model_validate(row._asdict() | {"outcome": row.outcome or untaken})
 
 
 async def list_incoming(db: AsyncConnection, caller: Caller, before: int | None, limit: int) -> list[IncomingFile]:
-    """The files of the latest `limit` runs that took any. An ordinary user gets only their own uploads."""
-    sql = _RUNS.format(whose=_EVERYONES if caller.role.covers(Role.VIEWER) else _OWN)
-    runs = await fetch(db, sql, user=caller.name, before=MOST_ID if before is None else before, limit=limit)
-    taken = [(run, one) for run in runs for one in _taken(run)]
-    with_sheets = [(run.id, one["sheet"]) for run, one in taken if one.get("sheet")]
-    sheets = await fetch(
-        db,
-        """SELECT run_id, name, id FROM file
-           JOIN unnest(CAST(:runs AS bigint[]), CAST(:names AS text[])) given (run_id, name) USING (run_id, name)""",
-        runs=[run for run, _ in with_sheets],
-        names=[name for _, name in with_sheets],
-    )
-    sql = "SELECT digest, coalesce(sender, source) FROM arrival WHERE digest = ANY (:digests)"
-    sources = await fetch(db, sql, digests=[one["digest"] for run, one in taken if not run.upload])
-    sheet_of, source_of = {(row.run_id, row.name): row.id for row in sheets}, {row[0]: row[1] for row in sources}
-    return [
-        IncomingFile(
-            **one,
-            run=run.id,
-            job=run.job,
-            at=run.at,
-            uploaded_by=run.asked_by if run.upload else None,
-            source=None if run.upload else source_of.get(one["digest"]),
-            problems=sheet_of.get((run.id, one.get("sheet"))),
-        )
-        for run, one in taken
-    ]
+    """Newest first. An ordinary user gets only their own uploads."""
+    sql = _FILES.format(whose="true" if caller.role.covers(Role.VIEWER) else "uploaded_by = :user")
+    rows = await fetch(db, sql, user=caller.name, before=MOST_ID if before is None else before, limit=limit)
+    return list(map(_view, rows))
 
 
 async def list_arrivals(db: AsyncConnection, before: datetime | None, limit: int) -> list[Arrival]:

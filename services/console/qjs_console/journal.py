@@ -180,13 +180,17 @@ async def list_deliveries(
     db: AsyncConnection, run: int | None, limit: int, status: str | None = None, before: int | None = None
 ) -> list[Delivery]:
     """`status` is pending, failed or cancelled."""
-    filters = {"run_id = :run": run, "status <> 'sent' AND status = :status": status, "id < :before": before}
+    filters = {
+        "run_id BETWEEN :run AND :run": run,
+        "status <> 'sent' AND status = :status": status,
+        "id < :before": before,
+    }
     where = " AND ".join(["true", *(condition for condition, given in filters.items() if given is not None)])
     rows = await fetch(
         db,
         f"""SELECT id, kind, run_id AS run, recipient, subject, status, tries, answer, made_at,
                    sent_at, ARRAY(SELECT regexp_replace(name, '.*/', '') FROM file WHERE id = ANY (files) ORDER BY id) AS attachments
-            FROM delivery WHERE {where} ORDER BY id DESC LIMIT :limit""",
+            FROM delivery WHERE {where} ORDER BY {"" if run is None else "run_id DESC,"} id DESC LIMIT :limit""",
         run=run,
         status=status,
         before=before,

@@ -99,6 +99,8 @@ async def accept(
         request["steps"] = list(range(steps[0], len(job.steps) + 1))
     (run_id,) = await add_requests(db, job.id, caller.name, [request])
     await execute(db, "UPDATE file SET run_id = :run, name = :name WHERE id = :id", run=run_id, name=name, id=file_id)
+    sql = "INSERT INTO incoming_file (run_id, name, uploaded_by) VALUES (:run, :name, :user)"
+    await execute(db, sql, run=run_id, name=name, user=caller.name)
     return run_id
 
 

@@ -48,6 +48,7 @@ LIMIT :page
 
 _REMOVE = """
 WITH output_gone AS (DELETE FROM output WHERE run_id = ANY (:runs)),
+     incoming_gone AS (DELETE FROM incoming_file WHERE run_id = ANY (:runs)),
      files_gone AS (DELETE FROM file WHERE run_id = ANY (:runs) AND record_type IS NULL),
      events_gone AS (DELETE FROM event WHERE run_id = ANY (:runs) AND actor IS NULL)
 DELETE FROM run WHERE id = ANY (:runs)

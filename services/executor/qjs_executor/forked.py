@@ -57,7 +57,7 @@ def _be_the_step(
         os.environ.update(workplace.environment(step), TMPDIR=(folder := str(scratch)))
         tempfile.tempdir = folder
         site = Site(workplace, link, scratch)
-        outcome = _outcome(kind, site) | {"taken": site.taken}
+        outcome = _outcome(kind, site)
         sys.stdout.flush()
         link.sendall(pack({"outcome": outcome}))
         os._exit(0)
@@ -101,8 +101,6 @@ def run_forked(kind: str, step: dict[str, Any], workplace: Workplace) -> dict[st
         tidying.close()
     if not outcome:
         raise exit_failure(kind, code or 1)
-    if outcome["taken"]:
-        workplace.history[-1]["taken"] = outcome["taken"]
     if "failure" in outcome:
         raise Failure(Cause.STEP, outcome["failure"], program=kind, line=outcome.get("line"))
     if outcome["nothing"] and step.get("if_nothing") == "fail":

@@ -43,8 +43,6 @@ class Site:
         """A folder of the step's own, which is removed afterwards."""
         self.facts: dict[str, Any] = {}
         """For the step's entry in the run's history. `rows` is what `only_if_rows` goes by."""
-        self.taken: list[dict[str, Any]] = []
-        """What became of each incoming file. Unlike the facts, it is kept when the step fails."""
 
     def fill(self, text: str) -> str:
         """With ${param:NAME} and ${secret:NAME} replaced. Never for SQL, where values are bound."""

@@ -79,7 +79,7 @@ async def upload(
 
 @router.get("/incoming")
 async def incoming(caller: Anyone, db: Db, limit: Limit = 50, before: MaybeId = None) -> list[IncomingFile]:
-    """What became of each file. `limit` and `before` go by runs. An ordinary user gets only their own uploads."""
+    """What became of each file, newest first. An ordinary user gets only their own uploads."""
     return await list_incoming(db, caller, before, limit)
 
 

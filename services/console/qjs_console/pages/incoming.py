@@ -10,19 +10,17 @@ from qjs_console.pages.frame import Page
 from qjs_console.uploads import formats_for
 
 router = APIRouter()
-_RUNS = 25
-_ARRIVALS = 50
+_PAGE = 50
 
 
 @router.get("/incoming")
 async def files(caller: Anyone, page: Page, db: Db, before: MaybeId = None) -> HTMLResponse:
-    found = await list_incoming(db, caller, before, _RUNS + 1)
-    runs = list(dict.fromkeys(one.run for one in found))
-    older = runs[_RUNS - 1] if runs[_RUNS:] else None
+    found = await list_incoming(db, caller, before, _PAGE + 1)
+    older = found[_PAGE - 1].id if found[_PAGE:] else None
     configuration = page.state.configuration
     return page.show(
         "accounts/incoming.html",
-        files=[one for one in found if one.run >= (older or 0)],
+        files=found[:_PAGE],
         formats={name: configuration.formats[name] for name in formats_for(caller, configuration)},
         most_mb=min(configuration.settings.max_file_mb, 128),
         before=before,
@@ -32,6 +30,6 @@ async def files(caller: Anyone, page: Page, db: Db, before: MaybeId = None) -> H
 
 @router.get("/incoming/fetched")
 async def fetched(caller: Viewer, page: Page, db: Db, before: AwareDatetime | None = None) -> HTMLResponse:
-    found = await list_arrivals(db, before, _ARRIVALS + 1)
-    older = found[_ARRIVALS - 1].at.isoformat() if found[_ARRIVALS:] else None
-    return page.show("accounts/fetched.html", files=found[:_ARRIVALS], before=before, older=older)
+    found = await list_arrivals(db, before, _PAGE + 1)
+    older = found[_PAGE - 1].at.isoformat() if found[_PAGE:] else None
+    return page.show("accounts/fetched.html", files=found[:_PAGE], before=before, older=older)

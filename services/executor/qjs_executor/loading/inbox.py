@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from qjs_executor.folders import matches, whole_file
+from qjs_executor.folders import matches, sync_to_disk, whole_file
 from qjs_executor.site import Site
 from qjs_executor.transfers.local_files import digest_of, is_unfinished
 from qjs_executor.transfers.route import settle_seconds
@@ -42,6 +42,18 @@ def _turn(path: Path) -> tuple[str, int]:
     return re.sub(r"[0-9]+", lambda number: number[0].zfill(30), name), int(copy[2]) if copy else 0
 
 
+def _renamed(path: Path, to: Path) -> bool:
+    """Not to another file system, say."""
+    to.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        sync_to_disk(path)
+        path.rename(to)
+    except OSError:
+        return False
+    sync_to_disk(to.parent)
+    return True
+
+
 class Incoming:
     """A file as it was when it was found. A table and its memo file count as one."""
 
@@ -70,6 +82,8 @@ class Incoming:
         targets = [folder / part.name for part in self._parts]
         if any(to.exists() and digest_of(to) != digest_of(part) for part, to in zip(self._parts, targets, strict=True)):
             targets = [to.with_stem(f"{to.stem}-{self.digest[:12]}") for to in targets]
+        if len(targets) == 1 and _renamed(self.path, targets[0]):
+            return
         for part, to in zip(self._parts, targets, strict=True):
             with part.open("rb") as source, whole_file(to) as copy:
                 shutil.copyfileobj(source, copy)

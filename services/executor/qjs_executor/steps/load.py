@@ -3,6 +3,7 @@
 import gc
 import hashlib
 import json
+import time
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,8 @@ from qjs_executor.loading.problems import Problems, Rejected
 from qjs_executor.loading.telling import tell_problems
 from qjs_executor.receipts import Receipts
 from qjs_executor.site import NOTHING_TO_DO, Site
+
+_LISTING_SECONDS = 0.5  # between two calls that list what became of files
 
 
 class _StillWritten(Exception):
@@ -47,6 +50,7 @@ class _Intake:
         self._receipts = Receipts(database, scope)
         self._follow_ups = FollowUps(database, site, scope, settings.get("follow_up", {}))
         self.counts, self.rejections = Counter[str](), list[str]()
+        self._unlisted, self._listed_at = list[dict[str, Any]](), 0.0
 
     def _is_loaded(self, file: Incoming) -> bool:
         """A file that is asked for again is loaded once more, however often that run is retried."""
@@ -67,7 +71,12 @@ class _Intake:
         """`problems` have just been told, so their sheet is the step's latest file."""
         sheet = {"sheet": self._site.facts["kept"][-1]} if problems and (problems.errors or problems.warnings) else {}
         more["detail"] = (more.get("detail") or "")[:500].replace("\0", "") or None
-        self._site.taken.append({"name": file.name, "digest": file.own_digest, "outcome": outcome} | sheet | more)
+        self._unlisted.append({"name": file.name, "digest": file.own_digest, "outcome": outcome} | sheet | more)
+
+    def _list(self) -> None:
+        if self._unlisted:
+            self._site.call("loads.list_files", step=self._site.step, files=self._unlisted)
+            self._unlisted, self._listed_at = [], time.monotonic()
 
     def _count(self, name: str, counts: Mapping[str, int]) -> None:
         self.counts.update({"files": 1, **counts})
@@ -122,7 +131,7 @@ class _Intake:
         if goes_to in self._folders and not self._is_dry:
             file.move_to(self._folders[goes_to])
 
-    def run(self) -> None:
+    def _take_all(self) -> None:
         for key, note in ({} if self._is_dry else self._follow_ups.left_behind()).items():
             self._count(f"{note['file']} (loaded by run {note['first_run']})", note["counts"])
             self._follow_ups.carry_out(key, note)
@@ -132,6 +141,16 @@ class _Intake:
                 self._site.say(f"This run has reached max_files. {file.name} and any others wait for the next.")
                 break
             self._take(file)
+            if time.monotonic() - self._listed_at > _LISTING_SECONDS:
+                self._list()
+
+    def run(self) -> None:
+        try:
+            self._take_all()
+        except Exception:  # not a termination, which may have come in the middle of a call
+            self._list()
+            raise
+        self._list()
 
 
 def run(settings: dict[str, Any], site: Site) -> str | None:
