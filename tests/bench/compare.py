@@ -2,7 +2,20 @@
 
 import argparse
 
-from tests.bench import accounts, console, letters, loading, mail, moving_in, reports, scheduling, sftp
+from tests.bench import (
+    accounts,
+    console,
+    letters,
+    loading,
+    mail,
+    moving_in,
+    reports,
+    scheduling,
+    sftp,
+    wide_accounts,
+    wide_files,
+    wide_lists,
+)
 from tests.support.servers import embedded
 
 BENCHMARKS = {
@@ -19,6 +32,11 @@ BENCHMARKS = {
     "load": loading.compare_loads,
     "csv": reports.compare_csv,
     "xlsx": reports.compare_xlsx,
+    "wide-rules": wide_accounts.measure_rules,
+    "wide-accounts": wide_accounts.measure_accounts,
+    "wide-columns": wide_files.measure_columns,
+    "wide-files": wide_files.measure_files,
+    "wide-lists": wide_lists.measure_lists,
 }
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ def upgrade() -> None:
     )
     op.create_index("delivery_once", "delivery", ["once"], postgresql_where=sa.text("once IS NOT NULL"))
     op.create_index("delivery_pending", "delivery", ["next_at", "id"], postgresql_where=sa.text("status = 'pending'"))
-    op.create_index("delivery_run", "delivery", ["run_id"])
+    op.create_index("delivery_run", "delivery", ["run_id", "id"])
     op.create_index("delivery_sent", "delivery", ["sent_at"], postgresql_where=sa.text("sent_at IS NOT NULL"))
     op.create_index("delivery_unsent", "delivery", ["status", "id"], postgresql_where=sa.text("status <> 'sent'"))
     op.create_table(
@@ -115,6 +115,7 @@ def upgrade() -> None:
         sa.Column("pdffolder", sa.Text(), nullable=True),
         sa.Column("to_printer", sa.Text(), nullable=True),
         sa.Column("bundle", sa.Text(), nullable=True),
+        sa.Column("totals", postgresql.JSONB(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(
@@ -205,6 +206,27 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest"),
     )
     op.create_index("guess_age", "guess", ["next_at"])
+    op.create_table(
+        "incoming_file",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("uploaded_by", sa.Text(), nullable=True),
+        sa.Column("step", sa.Integer(), nullable=True),
+        sa.Column("digest", sa.Text(), nullable=True),
+        sa.Column("outcome", sa.Text(), nullable=True),
+        sa.Column("counts", postgresql.JSONB(), nullable=True),
+        sa.Column("detail", sa.Text(), nullable=True),
+        sa.Column("sheet", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("incoming_file_run", "incoming_file", ["run_id", "step", "name", "digest"], unique=True)
+    op.create_index(
+        "incoming_file_upload",
+        "incoming_file",
+        ["uploaded_by", "id"],
+        postgresql_where=sa.text("uploaded_by IS NOT NULL"),
+    )
     op.create_table(
         "job",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
@@ -385,9 +407,6 @@ def upgrade() -> None:
         postgresql_include=["id", "status"],
     )
     op.create_index("run_failed", "run", ["id"], postgresql_where=sa.text("status = 'ERROR'"))
-    op.create_index(
-        "run_incoming", "run", ["id"], postgresql_where=sa.text("request ? 'upload' OR steps @? '$[*].taken'")
-    )
     op.create_index("run_mailing", "run", ["id"], postgresql_where=sa.text("status = 'RAN'"))
     op.create_index("run_occurrence", "run", ["job_id", "due_at", "scheduled"], unique=True)
     op.create_index("run_on_machine", "run", ["machine", "id"], postgresql_where=sa.text("finished_at IS NOT NULL"))
@@ -399,7 +418,6 @@ def upgrade() -> None:
         ["job_id", "finished_at"],
         postgresql_where=sa.text("status = 'SUCCESS' AND (request IS NULL OR NOT request ? 'steps')"),
     )
-    op.create_index("run_upload", "run", ["asked_by", "id"], postgresql_where=sa.text("request ? 'upload'"))
     op.create_index("run_waiting_job", "run", ["job_id", "wait_reason"], postgresql_where=sa.text("status = 'WAITING'"))
     op.create_index(
         "run_waiting_key",
@@ -567,6 +585,7 @@ def upgrade() -> None:
         postgresql_where=sa.text("qa_passed IS NULL AND cardinality(files) > 0"),
     )
     op.create_index("document_order", "document", ["batch_id", "id"])
+    op.create_index("document_passed_qa", "document", ["batch_id", "id"], postgresql_where=sa.text("qa_passed"))
     op.create_index("document_task", "document", ["batch_id", "task"], unique=True)
     op.create_index("document_unsettled", "document", ["taskcode"], postgresql_where=sa.text("NOT settled"))
     op.create_table(
