@@ -23,6 +23,9 @@ TYPED = re.compile(r"""qjs |curl |eval "\$\(qjs |crontab -l \| qjs |cd "\$QJS_HO
 NOT_TYPED = re.compile(r"qjs (up|serve|resume|doctor|restore \S+$)|--here| JOB\b")
 """They would start or replace an installation, or stand for the reader's own job."""
 
+FROM_NOTHING = "first-night.md"
+"""It cannot be followed on the demo, and its commands need the reader's own servers and passwords."""
+
 JOBS_RUN = {
     "accounts.md": ["idle-accounts"],
     "documents.md": ["judgments"],
@@ -112,6 +115,8 @@ class Reader:
                 stdin=stdin,
                 capture_output=True,
                 text=True,
+                timeout=120,  # as when a command asks for more than a yes
+                start_new_session=True,
             )
         assert done.returncode == 0, f"{done.stdout}\n{done.stderr}"
 
@@ -129,7 +134,7 @@ def reader(servers, tmp_path_factory):
             firm.http.delete("subscribers/crm")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page) and page != FROM_NOTHING])
 def test_the_examples_of_a_page_work_in_their_order(reader, page):
     reader.firm.apply(accounts=reader.accounts)
     for language, text in blocks(page):
@@ -140,6 +145,13 @@ def test_the_examples_of_a_page_work_in_their_order(reader, page):
     for job in JOBS_RUN.get(page, []):  # one at a time, since a dump fails if a pack swaps an index under it
         run = reader.firm.wait_for(reader.firm.request(job, ignore_parents=True))
         assert (run["status"], run["quiet"]) == ("SUCCESS", False), (run["job"], run["detail"])
+
+
+async def test_the_files_of_a_first_night_apply_to_an_empty_installation(office):
+    for text in (text for language, text in blocks(FROM_NOTHING) if language == "yaml"):
+        applied = await office.try_apply(text)
+        assert applied.is_success, applied.text
+    assert (await office.job("month-end"))["next_run"].startswith("2027-04-01T00:00")  # 20:00 in New York
 
 
 def test_the_readmes_job_makes_its_backup(reader):
