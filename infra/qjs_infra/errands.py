@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncEngine
 
+from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.refusal import Refused
 from qjs_infra.database import DATABASE_ERRORS, Database, as_json, describe, fetch_column, fetch_one
 from qjs_infra.logs import log
 
 Handler = Callable[[dict[str, Any]], Awaitable[Any]]
-_LOCK = 7171012
 _MOST_AT_ONCE = 8
 
 
@@ -51,7 +51,7 @@ class ErrandRunner:
 
     async def _run(self, number: int) -> None:
         try:
-            async with self._database.exclusively(_LOCK, number) as alone:
+            async with self._database.exclusively(Advisory.ERRAND, number) as alone:
                 async with self._engine.connect() as db:
                     errand = await fetch_one(db, "SELECT * FROM errand WHERE id = :id AND answer IS NULL", id=number)
                 if alone and errand:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
+from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.refusal import Refused
 from qjs_infra.database import as_json, execute, fetch_value
 
@@ -66,7 +67,7 @@ async def ensure_schema(engine: AsyncEngine) -> bool:
     routines = _routines()
     stamp = f"{version('qjs')} {hashlib.sha256(routines.encode()).hexdigest()}"
     async with engine.begin() as db:
-        await execute(db, "SELECT pg_advisory_xact_lock(7171000)")
+        await execute(db, f"SELECT pg_advisory_xact_lock({Advisory.SCHEMA})")
         if await _is_current(db, stamp):
             return False
         from tzlocal import get_localzone_name

@@ -9,13 +9,14 @@ import asyncpg
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from qjs_contracts.advisory_locks import Advisory
 from qjs_dispatcher.figures import Reading, readings
 from qjs_infra.database import DATABASE_ERRORS, Database, describe
 from qjs_infra.logs import log
 
 # The right to give them is a lock of the session, which ends when this dispatcher dies, freezes or is no longer scraped.
 _SESSION = {"idle_session_timeout": "90s", "statement_timeout": "5s", "max_parallel_workers_per_gather": "0"}
-_TAKE_LOCK = "SELECT pg_try_advisory_lock(7171047)"
+_TAKE_LOCK = f"SELECT pg_try_advisory_lock({Advisory.CENSUS})"
 _ANSWER_SECONDS = 8
 # However often it is scraped, the database spends a twentieth of its time on this at most.
 _REST_FACTOR = 20

@@ -4,6 +4,7 @@ from prometheus_client import Counter
 from pydantic_core import to_json
 from sqlalchemy.ext.asyncio import AsyncEngine
 
+from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.events import Event, logged_event, routing_key
 from qjs_dispatcher.tally import tally
 from qjs_infra.broker import Broker
@@ -45,7 +46,7 @@ def message_of(event: Record) -> tuple[str, str, bytes]:
 async def relay(engine: AsyncEngine, broker: Broker) -> float | None:
     """Publish the next events. One dispatcher relays at a time, so that they keep their order."""
     async with engine.begin() as db:
-        if not await fetch_value(db, "SELECT pg_try_advisory_xact_lock(7171003)"):
+        if not await fetch_value(db, f"SELECT pg_try_advisory_xact_lock({Advisory.RELAY})"):
             return _LOOK_AGAIN_SECONDS
         in_a_burst = await fetch_value(db, _IN_A_BURST)
         events = sorted(await fetch(db, _TAKE, most=_BATCH, most_plain=0 if in_a_burst else _BATCH))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from qjs_contracts.advisory_locks import Advisory
 from qjs_executor.databases import Database
 
 _PAGE = 500
@@ -19,7 +20,7 @@ class Receipts:
         self._table = "qjs.receipt" if database.dialect == "postgresql" else "qjs_receipt"
         if database.dialect == "postgresql":
             with database.connection.transaction():
-                self._cursor.execute("SELECT pg_advisory_xact_lock(7171010)")
+                self._cursor.execute(f"SELECT pg_advisory_xact_lock({Advisory.FIRM_SCHEMA})")
                 if self._cursor.execute("SELECT to_regnamespace('qjs')").fetchone()[0] is None:
                     self._cursor.execute("CREATE SCHEMA qjs")
                 if self._cursor.execute("SELECT to_regclass('qjs.receipt')").fetchone()[0] is None:

@@ -55,7 +55,6 @@ class Workplace:
         self.masker = Masker(assignment["secrets"].values())
         self.output = Spool(self.masker, assignment["max_output"])
         self.pid: int | None = None
-        self._child_ended = child_ended
         self._has_children = self._has_left_home = False
         self._lifelines: list[int] = []
         self._read, self.output_pipe = os.pipe()

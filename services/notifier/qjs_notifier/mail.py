@@ -11,6 +11,7 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
+from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.configuration import Configuration
 from qjs_contracts.connections import MAIL, Connection, parse_rate
 from qjs_contracts.masking import Masker
@@ -26,7 +27,6 @@ from qjs_notifier.channels.smtp import LastWord, MailServer
 from qjs_notifier.deliveries import is_still_wanted, mark_sent, put_off
 from qjs_notifier.mailings import settle_reports
 
-_LOCK = 7171005
 _PAGE = 200
 _PAGE_BYTES = 16 << 20
 _TOO_LARGE = "552"
@@ -147,7 +147,7 @@ class MailRoom:
         return wait
 
     async def _send_all(self) -> float | None:
-        async with self._database.exclusively(_LOCK, 0) as holder:
+        async with self._database.exclusively(Advisory.MAIL, 0) as holder:
             async with self._engine.connect() as db:
                 configuration, secrets = (await read_state(db)).configuration, await self._vault.read_all(db)
                 page, masker = await self._next(db) if holder else [], Masker(secrets.values())

@@ -2,6 +2,7 @@
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
+from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.events import Event
 from qjs_contracts.masking import Masker
 from qjs_contracts.outcomes import report_is_due
@@ -61,7 +62,7 @@ async def _tell(db: AsyncConnection, state: State, masker: Masker, event: Record
 async def notice(engine: AsyncEngine, vault: Vault) -> int:
     """Handle the next events, and say how many. One notifier does so at a time, so that they keep their order."""
     async with engine.begin() as db:
-        await execute(db, "SELECT pg_advisory_xact_lock(7171004)")
+        await execute(db, f"SELECT pg_advisory_xact_lock({Advisory.NOTICES})")
         state = await read_state(db)
         events = [] if state.why_resting("notifier") else await fetch(db, _TAKE, most=MOST_EVENTS)
         masker = Masker((await vault.read_all(db)).values() if events else [])

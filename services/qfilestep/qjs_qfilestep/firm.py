@@ -11,6 +11,7 @@ from sqlalchemy import NullPool
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from qjs_contracts.accounts import Accounts
+from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.configuration import Configuration
 from qjs_contracts.refusal import Refused, Unknown
 from qjs_infra.database import session_name
@@ -108,7 +109,7 @@ async def ensure_ledger(firm: Connection) -> None:
     if await has_ledger(firm):
         return
     async with firm.transaction():
-        await firm.execute("SELECT pg_advisory_xact_lock(7171010)")
+        await firm.execute(f"SELECT pg_advisory_xact_lock({Advisory.FIRM_SCHEMA})")
         if await firm.fetchval(
             "SELECT count(*) FROM pg_tables WHERE (schemaname, tablename) = ('qjs', 'ledger_format')"
         ):

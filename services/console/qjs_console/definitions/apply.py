@@ -17,6 +17,7 @@ from qjs_console.definitions.table_checks import check_against_tables
 from qjs_console.definitions.warnings import warnings_of
 from qjs_console.secret_store import set_secret
 from qjs_console.views import Applied, Change
+from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.configuration import Configuration
 from qjs_contracts.documents import Document
 from qjs_contracts.events import Event
@@ -33,7 +34,7 @@ async def editing(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
     """A transaction in which nobody else changes definitions. Ticks go on until it takes the turn as well."""
     async with engine.begin() as db:
         await execute(db, "SET LOCAL idle_in_transaction_session_timeout = '5min'")
-        await execute(db, "SELECT pg_advisory_xact_lock(7171006)")
+        await execute(db, f"SELECT pg_advisory_xact_lock({Advisory.APPLY})")
         yield db
 
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.refusal import Refused, did_you_mean
 from qjs_executor.databases import Database
 from qjs_executor.loading.checks import Checks
@@ -57,7 +58,9 @@ class Loader:
         self._cursor.execute("BEGIN IMMEDIATE" if self._database.dialect == "sqlite" else "BEGIN")
         try:
             if self._database.dialect == "postgresql":
-                self._cursor.execute("SELECT pg_advisory_xact_lock(7171011, hashtext(%s))", [self.table.identity])
+                self._cursor.execute(
+                    f"SELECT pg_advisory_xact_lock({Advisory.LOAD}, hashtext(%s))", [self.table.identity]
+                )
             self.table = Table(self._database, self._settings["table"])
             yield
             self._cursor.execute("COMMIT" if commits else "ROLLBACK")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from pydantic_core import from_json, to_json
 from sqlalchemy.ext.asyncio import AsyncEngine
 
+from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.connections import with_secrets
 from qjs_contracts.events import CONTENT_TYPE, logged_event
 from qjs_contracts.masking import Masker
@@ -26,7 +27,6 @@ from qjs_notifier.deliveries import is_still_wanted, mark_sent, put_off
 if TYPE_CHECKING:
     import httpx
 
-_LOCK = 7171007
 PATIENCE_SECONDS = 15
 _GONE = 410
 _DUE = "FROM delivery, scheduler WHERE status = 'pending' AND kind = 'webhook' AND next_at <= (SELECT qjs_now())"
@@ -86,7 +86,7 @@ class Webhooks:
         import httpx
 
         try:
-            async with self._database.exclusively(_LOCK, zlib.crc32(name.encode())) as holder:
+            async with self._database.exclusively(Advisory.WEBHOOK, zlib.crc32(name.encode())) as holder:
                 async with self._engine.connect() as db:
                     secrets = await self._vault.read_all(db)
                     page = await fetch(

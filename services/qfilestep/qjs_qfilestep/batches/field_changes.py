@@ -6,6 +6,7 @@ from uuid import UUID
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY
 
+from qjs_contracts.advisory_locks import Advisory
 from qjs_infra.backups import is_freshly_restored
 from qjs_infra.database import execute, fetch_column
 from qjs_infra.state import read_state
@@ -77,7 +78,7 @@ async def begin_field_batches(desk: Desk) -> int | None:
     begun = 0
     for trigger in queued.intersection(wanted):
         async with desk.engine.begin() as db:
-            await execute(db, "SELECT pg_advisory_xact_lock(7171013)")
+            await execute(db, f"SELECT pg_advisory_xact_lock({Advisory.FIELD_CHANGES})")
             begun += await execute(db, _BEGIN, trigger=trigger)
     return begun if wanted else None
 

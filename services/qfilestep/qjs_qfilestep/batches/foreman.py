@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.refusal import Refused
 from qjs_contracts.statuses import BatchStatus
 from qjs_infra.database import Record, describe, is_outage
@@ -23,7 +24,6 @@ from qjs_qfilestep.firm import Firm
 from qjs_qfilestep.rules.rulebook import Frozen, Rulebook, load_rulebook
 
 LOOK_SECONDS = 0.25
-_LOCK = 7171011
 _TRUSTED_SECONDS = 2  # for so long after a look at its run, a batch's chunks may be taken
 _OPENING_PATIENCE = 60
 _HOPELESS_FAILURES = 1000
@@ -109,7 +109,7 @@ class Foreman:
         try:
             if batch.status == BatchStatus.APPLYING and batch.wanted and await self._goes_on(batch, own):
                 return
-            async with self._desk.database.exclusively(_LOCK, batch.id) as alone:
+            async with self._desk.database.exclusively(Advisory.BATCH, batch.id) as alone:
                 if alone:
                     await self._advance(batch, own)
         except Exception as error:
