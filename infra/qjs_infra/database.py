@@ -176,11 +176,15 @@ async def database_time(db: AsyncConnection) -> datetime:
     return now
 
 
+async def take_turn(db: AsyncConnection) -> None:
+    await execute(db, "SELECT qjs_take_turn()")
+
+
 @asynccontextmanager
 async def turn(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
     """A transaction in which no tick, hold, release or change of definitions runs beside this one."""
     async with engine.begin() as db:
-        await execute(db, "SELECT qjs_take_turn()")
+        await take_turn(db)
         yield db
 
 

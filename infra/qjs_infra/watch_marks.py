@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 from qjs_contracts.events import Event
 from qjs_contracts.grants import folders_for
 from qjs_contracts.watches import Outcome
-from qjs_infra.database import as_json, execute, fetch, fetch_one, fetch_value
+from qjs_infra.database import as_json, execute, fetch, fetch_one, fetch_value, take_turn
 from qjs_infra.transitions import log_event
 
 _WATCHED = """
@@ -96,7 +96,7 @@ async def write(engine: AsyncEngine, mark: Mark, value: dict[str, Any], request:
     """With a request, a run is made too. Returns whether anything has changed."""
     async with engine.connect() as db:
         if request:
-            await execute(db, "SELECT qjs_take_turn()")
+            await take_turn(db)
         if not await execute(db, _SWAP, job=mark.job, value=as_json(value), before=as_json(mark.value)):
             return False
         if request:

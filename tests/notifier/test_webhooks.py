@@ -34,6 +34,8 @@ async def test_chosen_events_are_signed_and_tried_again_with_the_same_id(office,
             await office.wait(5)
         (delivery,) = await office.get("deliveries")
         assert (delivery["status"], delivery["tries"], delivery["answer"]) == ("sent", 2, "200 OK")
+        elsewhere = await office.call("POST", "deliveries/resend", {"delivery": delivery["id"], "to": "a@example.com"})
+        assert "goes only to that webhook" in elsewhere.text
         await office.post("deliveries/resend", {"delivery": delivery["id"]})
         await sent(office, "ops")
     events = [standardwebhooks.Webhook(KEY).verify(one.body, one.headers) for one in endpoint.requests]

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from qjs_contracts.refusal import Refused
 from qjs_infra.calls import site
 from qjs_infra.calls.caller import PINNED, Call, asked_by, grant_of, require
-from qjs_infra.database import as_json, execute, fetch_one, fetch_value
+from qjs_infra.database import as_json, execute, fetch_one, fetch_value, take_turn
 from qjs_infra.run_requests import request_on_behalf
 
 _LIST = """
@@ -120,7 +120,7 @@ async def batch_news(call: Call, step: int) -> Any:
 @asked_by("load")
 async def request_job(call: Call, name: str, file: str, key: str, since: int) -> None:
     require(any(name in one.get("jobs", []) for one in await _follow_ups(call, since)), f'the job "{name}"')
-    await execute(call.db, "SELECT qjs_take_turn()")
+    await take_turn(call.db)
     takes_file = await fetch_value(
         call.db,
         """SELECT definition #> '{params,file}' IS NOT NULL FROM job JOIN revision ON revision.id = job.revision_id

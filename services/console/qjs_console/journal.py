@@ -130,12 +130,14 @@ async def mark_all_read(db: AsyncConnection, user_key: str) -> int:
 
 async def resend(db: AsyncConnection, actor: str, delivery: int | None, run: int | None, to: list[str]) -> list[int]:
     """One delivery, or a run's whose latest try has failed or was cancelled. A mail is a new one; a webhook keeps its event's id."""
+    if to and await fetch_value(db, "SELECT kind = 'webhook' FROM delivery WHERE id = :id", id=delivery):
+        raise Refused(f"delivery {delivery} is a webhook's, and goes only to that webhook.")
     made = await fetch_column(
         db,
         """INSERT INTO delivery (uid, kind, run_id, recipient, subject, body, html, files, sender, reply_to, once, made_at, next_at)
            SELECT CASE kind WHEN 'webhook' THEN uid ELSE gen_random_uuid() END, kind, run_id, coalesce(other, recipient),
                   subject, body, html, files, sender, reply_to, once, qjs_now(), 'epoch'
-           FROM delivery LEFT JOIN unnest(CAST(:to AS text[])) other ON kind <> 'webhook'
+           FROM delivery LEFT JOIN unnest(CAST(:to AS text[])) other ON true
            WHERE id = :id OR run_id = :run AND status IN ('failed', 'cancelled') AND NOT EXISTS (
                SELECT FROM delivery later WHERE later.run_id = :run AND later.id > delivery.id
                    AND (later.recipient, later.subject, later.files) = (delivery.recipient, delivery.subject, delivery.files))

@@ -15,7 +15,7 @@ from qjs_contracts.configuration import Configuration
 from qjs_contracts.formats import Uploads
 from qjs_contracts.refusal import Forbidden, Refused, Unknown
 from qjs_contracts.statuses import HoldReason, Role, Status
-from qjs_infra.database import execute, fetch_one
+from qjs_infra.database import execute, fetch_one, take_turn
 from qjs_infra.files import keep_file
 from qjs_infra.run_requests import add_requests
 from qjs_infra.state import read_state
@@ -88,7 +88,7 @@ async def accept(
         raise Refused(f"{name} is larger than settings.max_file_mb, which is {most:,} MB.")
     # Stored before the turn is taken, since the scheduler stands still during a turn.
     file_id = await keep_file(db, 0, secrets.token_hex(16), content)
-    await execute(db, "SELECT qjs_take_turn()")
+    await take_turn(db)
     job = await job_for(db, caller, of_format)
     request = {"operator": caller.role.covers(Role.OPERATOR), "upload": {"format": of_format, "name": name}}
     request |= {"again": True} if again else {}

@@ -22,7 +22,7 @@ from qjs_contracts.configuration import Configuration
 from qjs_contracts.documents import Document
 from qjs_contracts.events import Event
 from qjs_contracts.refusal import Refused
-from qjs_infra.database import as_json, execute, fetch_column
+from qjs_infra.database import as_json, execute, fetch_column, take_turn
 from qjs_infra.reschedule import reschedule_all
 from qjs_infra.state import read_state
 from qjs_infra.transitions import EVERYTHING, log_event, recall, wake
@@ -101,7 +101,7 @@ async def _write(db: AsyncConnection, vault: Vault, plan: Plan, author: str) -> 
     # A new zone or calendar is worked into the jobs as they are stored, so it must come before their drafts.
     retimes = _timing(plan.configuration) != _timing(plan.present.configuration)
     ids = None if retimes else await draft_jobs(db, plan, author)
-    await execute(db, "SELECT qjs_take_turn()")
+    await take_turn(db)
     if plan.configured:
         await write_configuration(db, plan.configuration)
     for name, value in plan.secrets.items():

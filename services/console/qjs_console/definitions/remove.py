@@ -15,7 +15,7 @@ from qjs_contracts.schedule_words import listed
 from qjs_contracts.statuses import Cause
 from qjs_contracts.steps.kinds import step_of
 from qjs_contracts.steps.processes import RunStep
-from qjs_infra.database import execute, fetch, fetch_column, fetch_value
+from qjs_infra.database import execute, fetch, fetch_column, fetch_value, take_turn
 from qjs_infra.state import job_of, read_state
 from qjs_infra.transitions import log_event, skip
 
@@ -43,7 +43,7 @@ async def delete_job(db: AsyncConnection, actor: str, job: FoundJob) -> None:
     rules = [(row.name, row.definition) for row in await fetch(db, "SELECT name, definition FROM rule")]
     if found := referrers(job.name, (await read_state(db)).configuration, rules, await likely_callers(db, job.name)):
         raise Refused(f"{job.name} is named by {found}. Change that first.")
-    await execute(db, "SELECT qjs_take_turn()")
+    await take_turn(db)
     unstarted = await fetch_column(db, "SELECT id FROM qjs_unstarted(:job)", job=job.id)
     await skip(db, unstarted, Cause.DELETED, "the job was deleted")
     if running := await fetch_value(db, "SELECT run_id FROM lock WHERE name = :name", name=f"job:{job.id}"):
@@ -96,6 +96,6 @@ async def delete_entry(db: AsyncConnection, actor: str, kind: str, name: str) ->
             raise Unknown(kind, name, entries)
         if users := await _users_of(db, configuration, kind, key):
             raise Refused(f'the {kind} "{name}" is used by {listed(users[:10])}.')
-        await execute(db, "SELECT qjs_take_turn()")
+        await take_turn(db)
         await write_configuration(db, configuration)
     await log_event(db, Event.CONFIGURATION_CHANGED, actor=actor, detail=f'{kind} "{name}" was deleted')

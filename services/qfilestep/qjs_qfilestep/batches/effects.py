@@ -5,7 +5,7 @@ from collections import defaultdict
 from pydantic_core import from_json
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from qjs_infra.database import Record, execute
+from qjs_infra.database import Record, take_turn
 from qjs_infra.lan_mail import post_to_inboxes
 from qjs_infra.run_requests import request_on_behalf
 from qjs_qfilestep.firm import Connection
@@ -40,7 +40,7 @@ async def carry_out_effects(db: AsyncConnection, firm: Connection, batch: Record
                     same_job[text] = request["params"]
     problems = []
     for (rule, name), params in requests.items():
-        await execute(db, "SELECT qjs_take_turn()")
+        await take_turn(db)
         problem = (
             f"a batch may ask for a job {_MOST_REQUESTS:,} times at most" if len(params) > _MOST_REQUESTS else None
         )
