@@ -1,8 +1,11 @@
 import json
 import subprocess
 
+import psycopg
 import pytest
+from psycopg.conninfo import conninfo_to_dict
 
+from qjs_executor.steps.backup import source_for_pg_dump
 from qjs_infra.embedded.packages import server_prefix
 from qjs_infra.embedded.programs import free_port
 from tests.support.books import Books
@@ -33,6 +36,12 @@ def test_qbackup_leaves_dumps_that_restore_and_removes_only_its_own_oldest(firm,
         assert sorted(folder.iterdir()) == dumps
         subprocess.run([server_prefix() / "bin/pg_restore", "--dbname", url, dumps[-1]], check=True)
         assert Books(url).everything() == books.everything()
+
+
+def test_pg_dump_is_given_no_option_that_an_older_one_would_refuse(database_url):
+    with psycopg.connect(database_url, sslmode="disable") as connection:
+        options = conninfo_to_dict(source_for_pg_dump(connection.info.dsn))
+    assert options.keys() - {"hostaddr"} == {"user", "dbname", "host", "port", "sslmode"}
 
 
 def test_qpack_rebuilds_indexes_and_clears_what_an_interrupted_pack_left(firm, books):

@@ -8,6 +8,8 @@ from datetime import UTC
 from pathlib import Path
 from typing import Any
 
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
 from qjs_contracts.refusal import Refused
 from qjs_executor.account_records import open_postgresql
 from qjs_executor.folders import DRAFT_PREFIX, sync_to_disk
@@ -26,6 +28,14 @@ def _programs(site: Site, server: int) -> Path:
     if not versions:
         raise Refused(f"this machine has no pg_dump of version {server} or later. Install postgresql-client-{server}")
     return min(versions, key=versions.__getitem__)
+
+
+def source_for_pg_dump(dsn: str) -> str:
+    """Our own libpq reports this default as if it had been asked for, and a pg_dump before 16 does not know it."""
+    options = conninfo_to_dict(dsn)
+    return make_conninfo(
+        "", **{key: value for key, value in options.items() if (key, value) != ("sslcertmode", "allow")}
+    )
 
 
 def _run(*command: str | Path, env: dict[str, str] | None = None) -> str:
@@ -52,7 +62,7 @@ def run(settings: dict[str, Any], site: Site) -> None:
         draft.unlink(missing_ok=True)
         draft.touch(0o600)
         options = ["--format=custom", "--no-password", "--lock-wait-timeout=10min", f"--file={draft}"]
-        _run(programs / "pg_dump", *options, f"--dbname={source}", env={"PGPASSWORD": password})
+        _run(programs / "pg_dump", *options, f"--dbname={source_for_pg_dump(source)}", env={"PGPASSWORD": password})
         _run(programs / "pg_restore", f"--file={os.devnull}", draft)  # unpacks every row
         tables = _run(programs / "pg_restore", "--list", draft).count(" TABLE DATA ")
         if not tables:
