@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import ssl
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
@@ -19,6 +20,8 @@ from qjs_infra.logs import log
 EVENTS = RabbitExchange(EXCHANGE, type=ExchangeType.TOPIC, durable=True)
 _ACCOUNTS = RabbitExchange(ACCOUNTS_EXCHANGE, type=ExchangeType.TOPIC, durable=True)
 CONFIRM_SECONDS = 5
+# A broker that was started together with the services needs longer than they do, and that is no trouble.
+STARTING_SECONDS = 30
 
 
 class Depth(NamedTuple):
@@ -84,7 +87,7 @@ class Broker:
 
     async def connect(self, on_connected: Callable[[], None]) -> None:
         """Keep trying until the broker answers. From then on the client reconnects by itself."""
-        complaint = None
+        complaint, patient_until = None, time.monotonic() + STARTING_SECONDS
         while self._connection is None:
             try:
                 connection = await self._faststream.connect()
@@ -93,7 +96,7 @@ class Broker:
                 await self._faststream.start()
                 self._connection = connection
             except Exception as error:
-                if describe_broker_error(error) != complaint:
+                if time.monotonic() >= patient_until and describe_broker_error(error) != complaint:
                     log.warning("the broker does not answer yet", error=(complaint := describe_broker_error(error)))
                 await self.close()
                 await asyncio.sleep(0.5)
