@@ -80,7 +80,7 @@ def test_waiting_for_a_run_exits_by_its_outcome_and_listings_keep_their_shapes(f
     assert all(re.fullmatch(MICROSECONDS, run[key]) for key in ("due_at", "started_at", "finished_at"))
     (job,) = firm.json("jobs", "--group", "nightly")
     assert (job["active"], job["last_status"], set(job["hold"])) == (True, "ERROR", {"reason", "by", "since"})
-    assert firm.qjs("why", "café").endswith("\n  qjs release 'café'\n")
+    assert firm.qjs("why", "café").endswith("\n  qjs run 'café' --release --param=code=3\n")
     assert "is released" in firm.qjs("release", "--group", "nightly")
     assert "code=3" in firm.qjs("show", "café")
     assert firm.json("next", "café", "--after", "2027-07-01T00:00", "-n", 1) == ["2027-07-01T05:30:00.000000+02:00"]

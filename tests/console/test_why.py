@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 
 from tests.support.office import on
@@ -63,7 +65,30 @@ async def test_the_answer_follows_a_run_through_its_life(office):
     )
     await hand.finish("report", "exit")
     sentence, fix = await said(office)
-    assert (sentence.endswith("because run 2 failed: it broke."), fix) == (True, "qjs release report")
+    assert (sentence.endswith("because run 2 failed: it broke."), fix) == (True, "qjs run report --release")
+
+
+async def test_the_command_after_a_failure_keeps_the_runs_parameters(office, hand):
+    await office.apply({"report": {"params": {"desk": "D1"}}})
+    await office.request("report", params={"desk": "the night's"})
+    await office.work(hand, failing=["report"])
+    assert shlex.split((await said(office))[1]) == ["qjs", "run", "report", "--release", "--param=desk=the night's"]
+
+
+async def test_a_night_on_which_nothing_arrived_is_named_all_down_the_chain(office, hand):
+    await office.apply({"download": {}, "load": {"run_if_done": "download"}, "report": {"run_if_done": "load"}})
+    await office.request("download")
+    assert await office.work(hand) == ["download", "load", "report"]
+    assert await said(office) == ("report is waiting for load to succeed anew.", "qjs why load")
+    run = await office.request("download")
+    await office.tick()
+    await hand.claim()
+    result = {"run": run, "attempt": 1, "exit_code": 0, "needs_turn": True, "quiet": True}
+    await hand.store.exchange([result], [], [], [], None)
+    await office.tick()
+    for job in ("load", "report"):
+        sentence, fix = await said(office, job)
+        assert ("The last run of download found nothing to do" in sentence, fix) == (True, f"qjs logs {run}")
 
 
 async def test_a_report_that_waits_is_not_mistaken_for_work_to_do(office, hand):

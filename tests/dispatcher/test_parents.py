@@ -19,7 +19,8 @@ async def test_when_todays_download_fails_yesterdays_never_feeds_the_import(offi
     assert await night(office, hand, 2, failing=["download"]) == ["download"]
     why = await office.why("import")
     assert 'its parent "download" failed (run 3, due 2027-03-02 05:00:00 UTC)' in why["sentence"]
-    assert why["fix"] == "qjs run download"
+    assert why["fix"] == "qjs why download"
+    assert (await office.why("download"))["fix"] == "qjs run download --release"
     await office.request("download")
     assert await office.work(hand) == ["download", "import"]
 

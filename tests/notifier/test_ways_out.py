@@ -20,3 +20,4 @@ async def test_nobody_is_told_to_resend_a_report_that_was_never_written(office, 
     await office.work(hand)
     body = await alert(office)
     assert ("could not be filled in" in body, "qjs resend" in body, "qjs run totals" in body) == (True, False, True)
+    assert (await office.why("totals"))["action"]["label"] == "Edit the job"

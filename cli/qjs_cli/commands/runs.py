@@ -60,7 +60,8 @@ _STEP_COLUMNS: Columns = {
 
 
 def _outcome(run: dict[str, Any]) -> str:
-    return str(run["status"]) + (f" ({why})" if (why := run["cause"] or run["wait_reason"]) else "")
+    why = run["cause"] or run["wait_reason"] or (run["quiet"] and "nothing to do")
+    return str(run["status"]) + (f" ({why})" if why else "")
 
 
 def _in_a_line(run: dict[str, Any]) -> str:

@@ -17,7 +17,8 @@ _NOT_THE_WHOLE_JOB = {"steps", "upload", "dry_run", "only", "here"}
 _LAST_ENDED = """
 SELECT run.*, run.revision_id = job.revision_id AS unchanged, EXISTS (SELECT FROM qjs_unfinished_batch(:job)) AS in_batch,
        (SELECT run_id FROM lock WHERE name = 'job:' || job.id) AS under_way,
-       EXISTS (SELECT FROM run WHERE job_id = job.id AND status = 'WAITING' AND origin = 'request') AS asked_for
+       EXISTS (SELECT FROM run WHERE job_id = job.id AND status = 'WAITING' AND origin = 'request') AS asked_for,
+       EXISTS (SELECT FROM delivery WHERE run_id = run.id AND kind = 'report') AS was_mailed
 FROM job, LATERAL (
     SELECT * FROM run WHERE job_id = job.id AND status IN ('RAN', 'SUCCESS', 'ERROR') ORDER BY due_at DESC LIMIT 1
 ) run WHERE job.id = :job
@@ -78,8 +79,8 @@ def see_lock_holder(run: int) -> Fix:
     return _look(f"qjs terminate {run}  # only if it cannot be waited for", f"See run {run}", f"/runs/{run}")
 
 
-def see_parent(name: str, *, under_way: bool) -> Fix:
-    return _look(f"qjs {'why' if under_way else 'run'} {shlex.quote(name)}", f"See {name}", f"/{_job(name)}")
+def see_parent(name: str, *, can_be_run: bool) -> Fix:
+    return _look(f"qjs {'run' if can_be_run else 'why'} {shlex.quote(name)}", f"See {name}", f"/{_job(name)}")
 
 
 class Fixes:
@@ -116,7 +117,9 @@ class Fixes:
         if last is None or last.status != Status.ERROR:
             return release
         if last.cause == Cause.MAIL:
-            return Fix(release.command, see_deliveries(last.id).action)
+            if not last.was_mailed:  # its report could not be written, so there is nothing to send again
+                return Fix(release.command, Action(label="Edit the job", page=f"/{self._path}/edit"))
+            return Fix(f"{release.command} && qjs resend --run {last.id}", see_deliveries(last.id).action)
         if last.under_way or last.asked_for:
             return Fix(release.command, Action(label="Being tried again", page=f"/{self._path}"))
         step, request = (last.error or {}).get("step") or 1, last.request or {}
@@ -130,9 +133,14 @@ class Fixes:
             question = (
                 f"Run {last.id} was not an ordinary run of {job.name}. Run the whole job now, on its own machine?"
             )
-        body = {"resume": True} if resume else {key: request[key] for key in ("params",) if key in request}
+        body: dict[str, Any] = (
+            {"resume": True} if resume else {key: request[key] for key in ("params",) if key in request}
+        )
         what, path = "resume" if resume else "run again", f"{self._path}/runs?after={last.id}"
-        if job.hold and job.hold.reason in (HoldReason.ERROR, HoldReason.ERROR_ONRE):
-            return _call(release.command, f"Release and {what}", f"{path}&release=true", question, **body)
-        command = f"qjs run {self._name}{' --resume' * resume}"
+        is_held = bool(job.hold and job.hold.reason in (HoldReason.ERROR, HoldReason.ERROR_ONRE))
+        options = ["--release"] * is_held + ["--resume"] * resume
+        options += (f"--param={name}={value}" for name, value in body.get("params", {}).items())
+        command = shlex.join(["qjs", "run", job.name, *options]) + (f"  # {question}" if question else "")
+        if is_held:
+            return _call(command, f"Release and {what}", f"{path}&release=true", question, **body)
         return _call(command, what.capitalize(), path, question, **body)

@@ -46,6 +46,27 @@ ORDER BY due_at DESC LIMIT 1
 """
 
 
+# To run a parent that is held, or that follows others, would mend only half. Its own answer has the whole way out.
+_CAN_BE_RUN = """
+SELECT hold_reason IS NULL AND NOT EXISTS (SELECT FROM lock WHERE name = :lock)
+   AND NOT EXISTS (SELECT FROM run WHERE job_id = :job AND status = 'WAITING')
+   AND NOT EXISTS (SELECT FROM dependency WHERE child_id = :job AND triggers)
+FROM job WHERE id = :job
+"""
+
+# Up the chain of jobs that have no schedule, to one whose last run started none of them.
+_IDLE_ANCESTOR = """
+WITH RECURSIVE ancestor (id) AS (
+    SELECT CAST(:job AS bigint)
+    UNION SELECT parent_id FROM ancestor JOIN dependency ON child_id = ancestor.id WHERE triggers AND NOT fresh
+)
+SELECT job.name, last.id FROM ancestor JOIN job USING (id), LATERAL (
+    SELECT id, quiet, due_at FROM run WHERE job_id = job.id AND status IN ('RAN', 'SUCCESS', 'ERROR')
+    ORDER BY due_at DESC LIMIT 1
+) last WHERE last.quiet AND job.id <> :job ORDER BY last.due_at DESC LIMIT 1
+"""
+
+
 class _Inquiry:
     def __init__(self, db: AsyncConnection, job: FoundJob, state: State, world: World) -> None:
         self._db, self._job, self._state, self._world = db, job, state, world
@@ -173,14 +194,8 @@ class _Inquiry:
         return (await unmet_parents(self._db, [(run.job_id, run.due_at, run.origin)], self._zone))[0]
 
     async def _parent_fix(self, parent_id: int, name: str) -> Fix:
-        under_way = await fetch_value(
-            self._db,
-            """SELECT EXISTS (SELECT FROM lock WHERE name = :lock)
-                   OR EXISTS (SELECT FROM run WHERE job_id = :job AND status = 'WAITING')""",
-            job=parent_id,
-            lock=job_lock(parent_id),
-        )
-        return fixes.see_parent(name, under_way=under_way)
+        can_be_run = await fetch_value(self._db, _CAN_BE_RUN, job=parent_id, lock=job_lock(parent_id))
+        return fixes.see_parent(name, can_be_run=can_be_run)
 
     async def _stopped_itself(self) -> Why | None:
         job = self._job
@@ -256,6 +271,9 @@ class _Inquiry:
         if not stale:
             return self._because("starting", "is about to start")
         sentence = f"is waiting for {' and '.join(parent.name for parent in stale)} to succeed anew{before}"
+        if idle := await fetch_one(self._db, _IDLE_ANCESTOR, job=self._job.id):
+            sentence += f". The last run of {idle.name} found nothing to do, and so started no other job"
+            return self._because(WaitReason.PARENT, sentence, fixes.read_output(idle.id))
         return self._because(WaitReason.PARENT, sentence, await self._parent_fix(stale[0].id, stale[0].name))
 
 
