@@ -24,6 +24,7 @@ def print_changes(changes: list[dict[str, Any]]) -> None:
 def apply(
     files: Annotated[list[Path], typer.Argument(help="YAML or JSON files, folders of them, or - for standard input.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, and say what would change.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Even undo changes made in the console.")] = False,
     as_json: Json = False,
 ) -> None:
     """Create or update what the files define, all or none, and leave the rest alone."""
@@ -31,9 +32,8 @@ def apply(
     for given in files:
         inside = sorted(path for path in given.glob("*") if path.suffix.lower() in (".yaml", ".yml", ".json"))
         paths += inside or [given]
-    applied = post(
-        "definitions", body={"files": [read_file(path) for path in dict.fromkeys(paths)], "dry_run": dry_run}
-    )
+    texts = [read_file(path) for path in dict.fromkeys(paths)]
+    applied = post("definitions", body={"files": texts, "dry_run": dry_run, "overwrite": overwrite})
     tell(*(f"warning: {warning}" for warning in applied["warnings"]))
     if as_json:
         print_json(applied)

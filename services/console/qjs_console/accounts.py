@@ -69,7 +69,7 @@ async def begin_undo(db: AsyncConnection, actor: str, number: int) -> int:
     """The caller has the turn. Returns the errand."""
     batch = await find_batch(db, number)
     if batch.status in BATCH_UNDER_WAY:
-        raise Refused(f"batch {number} is under way. Stop it first with: qjs batch stop {number}")
+        raise Refused(f"batch {number} is under way. Stop it first.")
     if batch.matches is None:
         raise Refused(f"batch {number} changed nothing.")
     if batch.status != BatchStatus.UNDONE:

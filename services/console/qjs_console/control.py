@@ -60,7 +60,7 @@ async def set_disabled(db: AsyncConnection, actor: str, service: ServiceName, di
         if service == "dispatcher":
             await recall(db, await fetch_column(db, _DUE))
             await wake(db, EVERYTHING)
-    return f"{detail}. Its work waits until: qjs enable {service}" if disabled else f"{detail}."
+    return f"{detail}. Its work waits until it is enabled." if disabled else f"{detail}."
 
 
 async def switch_executors(db: AsyncConnection, actor: str, target: str, state: Switched | None) -> list[str]:

@@ -118,9 +118,7 @@ async def request_run(
     (run_id,) = await add_requests(db, job.id, caller.name, [stored], once)
     messages = ["A run of only some steps lets no dependant go."] if "steps" in stored else []
     if job.hold:
-        messages.append(
-            f"{job.name} stays on hold ({job.hold.reason}). To lift the hold: qjs release {shlex.quote(job.name)}"
-        )
+        messages.append(f"{job.name} stays on hold ({job.hold.reason}) until it is released.")
     if definition.schedule:
         messages.append("Its schedule stays as it is." if job.active else f"{job.name} stays inactive.")
     return Requested(**dict(await find_run(db, caller, run_id)), messages=messages)

@@ -34,9 +34,7 @@ async def set_slots(db: AsyncConnection, actor: str, executor_name: str, slots: 
         raise Refused(f"{chosen[0].machine} has the executors {listed(one.name for one in chosen)}. Name one of them.")
     (executor,) = chosen
     if not 1 <= slots <= MOST_SLOTS:
-        raise Refused(
-            f"an executor has 1 to {MOST_SLOTS:,} slots. To have it take no work: qjs executor end {executor.name}"
-        )
+        raise Refused(f"an executor has 1 to {MOST_SLOTS:,} slots. To have {executor.name} take no work, end it.")
     limits = (await read_state(db)).configuration.machine(executor.machine)
     others = sum(one.slots for one in executors if one.machine == executor.machine and one is not executor)
     if limits and limits.cap and slots > executor.slots and others + slots > limits.cap:

@@ -47,7 +47,7 @@ async def delete_job(db: AsyncConnection, actor: str, job: FoundJob) -> None:
     unstarted = await fetch_column(db, "SELECT id FROM qjs_unstarted(:job)", job=job.id)
     await skip(db, unstarted, Cause.DELETED, "the job was deleted")
     if running := await fetch_value(db, "SELECT run_id FROM lock WHERE name = :name", name=f"job:{job.id}"):
-        raise Refused(f"{job.name} is running. Wait for it, or stop it with: qjs terminate {running}")
+        raise Refused(f"{job.name} is running. Wait for it, or terminate run {running}.")
     await log_event(db, Event.JOB_DELETED, job_id=job.id, actor=actor)
     for table in ("dependency", "fallback"):
         await execute(db, f"DELETE FROM {table} WHERE child_id = :job", job=job.id)

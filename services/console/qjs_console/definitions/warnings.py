@@ -23,7 +23,7 @@ IsNew = Callable[[str, str], bool]
 def _secrets(plan: Plan, path: Path, part: Any) -> Found:
     for name in placeholders(part, "secret"):
         if name not in plan.present.secrets and name not in plan.secrets:
-            yield path, f'the secret "{name}" is not set yet. Set it with: qjs secret set {name}'
+            yield path, f'the secret "{name}" is not set yet. Set it under Connections, or with: qjs secret set {name}'
 
 
 def _users(plan: Plan, is_new: IsNew, path: Path, users: list[str]) -> Found:
@@ -63,12 +63,19 @@ def _of_document(plan: Plan, is_new: IsNew, document: Document) -> Found:
             for secret in placeholders(getattr(plan.configuration, section)[name].stored(), "secret"):
                 if secret in plan.secrets and (warning := unmasked(secret, plan.secrets[secret])):
                     yield [section, name], warning
+    for name, connection in document.definitions.connections.items():
+        if connection.scheme == "sftp" and not connection.host_key:
+            yield (
+                ["connections", name],
+                f'"{name}" has no host_key, so its steps will fail. A test of it shows the key.',
+            )
     had = {definition["trigger"] for _, definition in plan.present.rules.values() if definition.get("active", True)}
     for name, rule in document.definitions.rules.items():
         if rule.active and watched_field(rule.trigger) and rule.trigger not in had:
             yield (
                 ["rules", name, "trigger"],
-                f"for other programs' changes to set off {rule.trigger}, run: qjs triggers install",
+                f"for other programs' changes to set off {rule.trigger}, install the triggers under Watched fields, "
+                "or run: qjs triggers install",
             )
         for action in rule.actions:
             yield from _users(plan, is_new, ["rules", name], action.lan_mail.to if action.lan_mail else [])
