@@ -115,6 +115,20 @@ async def test_a_runs_waiting_mail_can_be_cancelled_and_sent_after_all(office, h
     assert len(mailbox.messages) == 3
 
 
+async def test_a_report_can_be_cancelled_before_the_notifier_has_written_it(office, hand, mailbox):
+    await office.post("services/notifier/disable")
+    await send(office, hand, mailbox.connection(), ["a@example.com", "b@example.com"], "report")
+    assert (await office.post("deliveries/cancel", {"run": 1}))["messages"] == ["Cancelled: the report of run 1."]
+    assert "no mail of" in (await office.call("POST", "deliveries/cancel", {"run": 1})).text
+    await office.post("services/notifier/enable")
+    await office.notify()
+    assert (mailbox.messages, await office.story("backup")) == ([], ["ERROR mail"])
+    assert await outcomes(office) == [("cancelled", "it was cancelled by admin")] * 2
+    await office.post("deliveries/resend", {"run": 1})
+    await office.notify()
+    assert len(mailbox.messages) == 2
+
+
 @pytest.mark.parametrize(("path", "body"), [("deliveries/cancel", {"run": 1}), ("services/mail/disable", None)])
 async def test_a_mailing_that_is_stopped_halfway_sends_not_one_more(office, hand, path, body):
     loop = asyncio.get_running_loop()

@@ -181,6 +181,7 @@ run = Table(
     Column("slot", Integer),
     Column("pid", Integer),
     Column("stop_by", Text),
+    Column("report_cancelled_by", Text),  # before the notifier had written it
     Column("claimed_at", Time),
     Column("started_at", Time),
     Column("finished_at", Time),

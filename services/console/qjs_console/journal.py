@@ -5,9 +5,11 @@ from datetime import datetime
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.views import Delivery, EventView, LanMail
+from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.events import TROUBLES, Event
+from qjs_contracts.outcomes import report_is_due
 from qjs_contracts.refusal import Refused, Unknown
-from qjs_contracts.statuses import ACTIVE
+from qjs_contracts.statuses import ACTIVE, Status
 from qjs_infra.database import execute, fetch, fetch_column, fetch_one, fetch_value
 from qjs_infra.transitions import log_event
 
@@ -27,6 +29,12 @@ SELECT max(low) FROM span
 
 _LINEAGE = """
 SELECT jsonb_array_elements(coalesce(request -> 'lineage', '[]') || to_jsonb(id))::bigint FROM run WHERE id = :run
+"""
+
+_NOT_YET_TOLD = """
+SELECT definition -> 'report' AS report, steps FROM run JOIN revision ON revision.id = run.revision_id
+WHERE run.id = :run AND report_cancelled_by IS NULL
+  AND EXISTS (SELECT FROM event WHERE run_id = run.id AND type = 'JobRan' AND unnoticed)
 """
 
 _ACTORS = """
@@ -153,6 +161,16 @@ async def resend(db: AsyncConnection, actor: str, delivery: int | None, run: int
     return made
 
 
+async def _cancel_unwritten_report(db: AsyncConnection, actor: str, run: int) -> bool:
+    """A notifier that rests has not made its deliveries yet. One that is making them is waited for."""
+    await execute(db, f"SELECT pg_advisory_xact_lock({Advisory.NOTICES})")
+    found = await fetch_one(db, _NOT_YET_TOLD, run=run)
+    if not (found and report_is_due(found.report, found.steps or [])):
+        return False
+    await execute(db, "UPDATE run SET report_cancelled_by = :actor WHERE id = :run", actor=actor, run=run)
+    return True
+
+
 async def cancel(db: AsyncConnection, actor: str, delivery: int | None, run: int | None) -> list[str]:
     """One delivery that waits, or all of a run's mail that does, with that of the runs which it resumes."""
     if delivery is not None:
@@ -163,6 +181,7 @@ async def cancel(db: AsyncConnection, actor: str, delivery: int | None, run: int
         status = await fetch_value(db, "SELECT status FROM run WHERE id = :run", run=run)
     if status is None:
         raise Unknown(*what.split())
+    unwritten = run is not None and status == Status.RAN and await _cancel_unwritten_report(db, actor, run)
     count = await execute(
         db,
         f"UPDATE delivery SET status = 'cancelled', answer = :answer WHERE status = 'pending' AND {chosen}",
@@ -171,9 +190,11 @@ async def cancel(db: AsyncConnection, actor: str, delivery: int | None, run: int
         run=run,
     )
     more = [f"Run {run} is still going, and may write more. To stop it: qjs terminate {run}"] * (status in ACTIVE)
-    if not count:
+    if not (count or unwritten):
         raise Refused(f"{what} is {status} already." if run is None else f"no mail of {what} is waiting.", *more)
-    what = what if run is None else f"{count:,} mail{'s' * (count > 1)} of {what}"
+    if run is not None:
+        parts = ["the report"] * unwritten + [f"{count:,} mail{'s' * (count > 1)}"] * bool(count)
+        what = f"{' and '.join(parts)} of {what}"
     await log_event(db, Event.DELIVERY_CANCELLED, actor=actor, detail=what)
     return [f"Cancelled: {what}.", *more]
 

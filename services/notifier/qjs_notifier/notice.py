@@ -26,12 +26,19 @@ WITH taken AS (
 )
 SELECT taken.id, type, at, taken.job_id, run_id, taken.machine, data, job.name AS job, job.hold_reason,
        job.hold_reason LIKE 'ERROR%' AND job.hold_since >= at AS newly_held, qjs_is_whole(run.request) AS whole,
-       run.due_at, run.started_at, run.asked_by, run.error, run.steps, run.request, revision.definition::text
+       run.due_at, run.started_at, run.asked_by, run.error, run.steps, run.request, run.report_cancelled_by,
+       revision.definition::text
 FROM taken
 LEFT JOIN job ON job.id = taken.job_id
 LEFT JOIN run ON run.id = taken.run_id
 LEFT JOIN revision ON revision.id = run.revision_id
 ORDER BY taken.id
+"""
+
+# It is written all the same, so that it can be sent after all. A step's mail has a `once`.
+_CANCEL_REPORT = """
+UPDATE delivery SET status = 'cancelled', answer = 'it was cancelled by ' || :actor
+WHERE run_id = :run AND kind = 'report' AND once IS NULL AND status = 'pending'
 """
 
 
@@ -57,6 +64,8 @@ async def _tell(db: AsyncConnection, state: State, masker: Masker, event: Record
             await execute(db, "UPDATE run SET detail = :detail WHERE id = :run", detail=str(refusal), run=event.run_id)
         else:
             await queue_mail(db, "report", event.run_id, [mail])
+            if event.report_cancelled_by:
+                await execute(db, _CANCEL_REPORT, actor=event.report_cancelled_by, run=event.run_id)
 
 
 async def notice(engine: AsyncEngine, vault: Vault) -> int:

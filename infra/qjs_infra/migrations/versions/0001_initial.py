@@ -385,6 +385,7 @@ def upgrade() -> None:
         sa.Column("slot", sa.Integer(), nullable=True),
         sa.Column("pid", sa.Integer(), nullable=True),
         sa.Column("stop_by", sa.Text(), nullable=True),
+        sa.Column("report_cancelled_by", sa.Text(), nullable=True),
         sa.Column("claimed_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
