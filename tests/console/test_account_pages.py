@@ -91,3 +91,14 @@ async def test_an_ended_batch_of_letters_is_not_added_up_again_and_its_totals_fo
     await office.sql("DELETE FROM document WHERE id > 100")
     (batch,) = await office.get("document-batches", before=2)
     assert (batch["numtasks"], batch["qa_pending"], batch["qa_failed"]) == (118, 113, 3)
+
+
+async def test_a_run_of_many_batches_links_to_the_first_and_to_the_list(office):
+    await office.apply({"load": {}})
+    run = await office.request("load")
+    await office.sql(
+        "INSERT INTO batch (trigger, frozen, run_id, made_at) SELECT 'A.B', '{}', :run, now() FROM generate_series(1, 30)",
+        run=run,
+    )
+    links = re.findall(r'href="/batches([/?][^"]*)"', await read(office, f"/runs/{run}"))
+    assert links == [*(f"/{number}" for number in range(1, 21)), "?job=load"]

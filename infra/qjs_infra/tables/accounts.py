@@ -59,7 +59,7 @@ batch = Table(
     partial_index("batch_under_way", "id", where="status IN ('opening', 'applying', 'closing')"),
     partial_index("batch_unpublished", "id", where="unpublished"),
     Index("batch_history", "job_id", "id"),
-    partial_index("batch_run", "run_id", where="run_id IS NOT NULL"),
+    partial_index("batch_run", "run_id", "id", where="run_id IS NOT NULL"),
     partial_index("batch_job", "job_id", where="job_id IS NOT NULL AND NOT superseded"),
 )
 

@@ -57,7 +57,7 @@ def upgrade() -> None:
     )
     op.create_index("batch_history", "batch", ["job_id", "id"])
     op.create_index("batch_job", "batch", ["job_id"], postgresql_where=sa.text("job_id IS NOT NULL AND NOT superseded"))
-    op.create_index("batch_run", "batch", ["run_id"], postgresql_where=sa.text("run_id IS NOT NULL"))
+    op.create_index("batch_run", "batch", ["run_id", "id"], postgresql_where=sa.text("run_id IS NOT NULL"))
     op.create_index(
         "batch_under_way", "batch", ["id"], postgresql_where=sa.text("status IN ('opening', 'applying', 'closing')")
     )

@@ -23,7 +23,7 @@ SELECT job.id, deleted_at IS NULL AS exists,
        (SELECT id FROM run WHERE job_id = job.id AND status IN ('RAN', 'SUCCESS', 'ERROR') ORDER BY due_at DESC LIMIT 1) AS last,
        (SELECT id FROM run WHERE job_id = job.id AND due_at < this.due_at ORDER BY due_at DESC LIMIT 1) AS earlier,
        (SELECT id FROM run WHERE job_id = job.id AND due_at > this.due_at ORDER BY due_at LIMIT 1) AS later,
-       ARRAY(SELECT id FROM batch WHERE run_id = this.id ORDER BY id) AS batches
+       ARRAY(SELECT id FROM batch WHERE run_id BETWEEN this.id AND this.id ORDER BY run_id, id LIMIT 21) AS batches
 FROM run this JOIN job ON job.id = this.job_id WHERE this.id = :run
 """
 
