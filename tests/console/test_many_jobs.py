@@ -5,11 +5,12 @@ import gc
 import json
 
 from qjs_console.bulk import in_bulk
-from qjs_console.definitions import apply, warnings
+from qjs_console.definitions import apply, export, warnings
 from qjs_console.definitions.present import read_present
 from qjs_contracts import refusal
 from qjs_contracts.documents import read_documents
 from tests.support.office import defined, on
+from tests.support.servers import sql
 
 
 def text_of(jobs):
@@ -34,6 +35,13 @@ async def test_jobs_start_while_an_apply_is_writing_and_go_by_it_only_once_it_is
     assert await office.work(hand) == ["hourly", "child"]
     assert [run["revision"] for run in await office.runs("hourly")] == [1, 2]
     assert (await office.job("hourly"))["revision"] == 2
+
+
+async def test_an_export_has_no_transaction_open_while_it_is_written_out(office, monkeypatch):
+    await office.apply({"backup": {}})
+    still_open = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state ~ 'in transaction'"
+    monkeypatch.setattr(export, "as_yaml", lambda given: f"{[*given['jobs']]} {sql(office.url, still_open)[0][0]}")
+    assert (await office.call("GET", "definitions")).text == "['backup'] 0"
 
 
 async def test_a_new_zone_and_a_changed_job_in_one_file_are_both_listed(office):

@@ -52,6 +52,7 @@ async def export(db: AsyncConnection, only: list[int] | None) -> str:
         row.name: _in_reading_order(row.definition | ({"hold": row.hold_reason} if row.hold_reason else {}))
         for row in rows
     }
+    await db.commit()  # or the database would end the transaction, as idle, while many jobs are written out
     return await asyncio.to_thread(as_yaml, rest | {"jobs": jobs})
 
 
