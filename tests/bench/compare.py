@@ -13,8 +13,13 @@ from tests.bench import (
     scheduling,
     sftp,
     wide_accounts,
+    wide_chain,
+    wide_executors,
     wide_files,
+    wide_history,
+    wide_jobs,
     wide_lists,
+    wide_output,
 )
 from tests.support.servers import embedded
 
@@ -32,6 +37,11 @@ BENCHMARKS = {
     "load": loading.compare_loads,
     "csv": reports.compare_csv,
     "xlsx": reports.compare_xlsx,
+    "wide-jobs": wide_jobs.measure_jobs,
+    "wide-history": wide_history.measure_history,
+    "wide-executors": wide_executors.measure_executors,
+    "wide-chain": wide_chain.measure_chain,
+    "wide-output": wide_output.measure_output,
     "wide-rules": wide_accounts.measure_rules,
     "wide-accounts": wide_accounts.measure_accounts,
     "wide-columns": wide_files.measure_columns,

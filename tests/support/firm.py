@@ -59,11 +59,15 @@ class Firm:
             trust_env=False,
         )
 
-    def serve(self, service, *options, env=None):
+    def start(self, service, *options, env=None):
         with (self.folder / f"{service}-{len(self._served)}.log").open("w") as log:
             environment = OUTSIDE | self.env | self.joining | (env or {})
             process = subprocess.Popen([self.program, "serve", service, *options], env=environment, stderr=log, cwd="/")
         self._served.append(process)
+        return process
+
+    def serve(self, service, *options, env=None):
+        process = self.start(service, *options, env=env)
         until(lambda: any(one["pid"] == process.pid for one in self.get("status")["processes"]))
         return process
 
