@@ -78,7 +78,8 @@ def desk(firm, books, tmp_path):
 
 def test_a_file_is_loaded_once_under_any_name_unless_someone_asks(desk, firm):
     desk.define(max_files=1)
-    assert desk.is_quiet(desk.run())
+    assert desk.is_quiet(empty := desk.run())
+    assert firm.output(empty).startswith(b"No file is like ")
     desk.put(a=FIRST, b=FIRST, c=SECOND)
     assert "a.csv: 2 read, 2 inserted" in firm.qjs("load", desk.name, "--dry-run")
     assert desk.ids() == []

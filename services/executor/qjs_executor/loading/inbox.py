@@ -102,7 +102,9 @@ def incoming(settings: Mapping[str, Any], site: Site) -> Iterator[Incoming]:
     if "file" not in settings:
         return
     pattern, quiet = site.file_name(settings["file"]), settle_seconds(settings)
-    for path in sorted(site.folders.find(pattern), key=_turn):
+    if not (paths := site.folders.find(pattern)):
+        site.say(f"No file is like {pattern}.")
+    for path in sorted(paths, key=_turn):
         is_beside = is_unfinished(path.name, pattern) or path.suffix.lower() in _NEVER_ROWS
         if (is_beside and not pattern.endswith(path.name)) or not matches(path.name, site.request.get("only") or "*"):
             continue

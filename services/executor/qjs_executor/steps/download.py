@@ -53,7 +53,8 @@ def run(settings: dict[str, Any], site: Site) -> str | None:
     landing = Landing(site, settings, address_of(given, folder), unzip=settings["unzip"])
     route = landing.route
     with open_server(name, given) as server:
-        found = server.entries(folder, pattern)
+        if not (found := server.entries(folder, pattern)):
+            site.say(f"{name} has no file like {posixpath.join(folder, pattern)}.")
         # What is to be removed is always read, since a name, a size and a time do not prove that we have it.
         had = route.finished(entry.key for entry in found) if after == "keep" else set()
         found = [entry for entry in found if entry.key not in had]
