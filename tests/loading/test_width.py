@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from qjs_executor.folders import Folders
+from qjs_executor.loading import inbox
 from qjs_executor.loading.inbox import Incoming, memo_of
 from qjs_executor.queries.results import Reader
 from tests.support.loading import Dock, in_sqlite
@@ -96,3 +97,11 @@ def test_a_file_is_copied_to_its_archive_only_where_it_cannot_be_renamed(tmp_pat
         monkeypatch.setattr(Path, "rename", too_far)
     Incoming(path).move_to(archived.parent)
     assert (path.exists(), archived.read_text(), archived.stat().st_ino == before) == (False, "id", is_near)
+
+
+def test_a_file_that_replaces_a_loaded_one_while_that_is_written_to_the_disk_is_not_archived(tmp_path, monkeypatch):
+    (path := tmp_path / "a.csv").write_text("loaded")
+    (later := tmp_path / "a.part").write_text("not loaded yet")
+    monkeypatch.setattr(inbox, "sync_to_disk", lambda _: later.exists() and later.replace(path))
+    Incoming(path).move_to(tmp_path / "done")
+    assert (path.exists(), list((tmp_path / "done").iterdir())) == (True, [])

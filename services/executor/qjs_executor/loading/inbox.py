@@ -42,18 +42,6 @@ def _turn(path: Path) -> tuple[str, int]:
     return re.sub(r"[0-9]+", lambda number: number[0].zfill(30), name), int(copy[2]) if copy else 0
 
 
-def _renamed(path: Path, to: Path) -> bool:
-    """Not to another file system, say."""
-    to.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        sync_to_disk(path)
-        path.rename(to)
-    except OSError:
-        return False
-    sync_to_disk(to.parent)
-    return True
-
-
 class Incoming:
     """A file as it was when it was found. A table and its memo file count as one."""
 
@@ -75,6 +63,19 @@ class Incoming:
         except FileNotFoundError:
             return True
 
+    def _rename(self, to: Path) -> bool:
+        """False if it has to be copied: to another file system, say."""
+        to.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            sync_to_disk(self.path)
+            if self.has_changed():  # the disk may have taken seconds, and what has come since is not loaded
+                return True
+            self.path.rename(to)
+        except OSError:
+            return False
+        sync_to_disk(to.parent)
+        return True
+
     def move_to(self, folder: Path) -> None:
         """It never takes the place of another file, and goes only when its copy is on the disk."""
         if self.is_upload or self.has_changed() or folder.resolve() == self.path.parent.resolve():
@@ -82,7 +83,7 @@ class Incoming:
         targets = [folder / part.name for part in self._parts]
         if any(to.exists() and digest_of(to) != digest_of(part) for part, to in zip(self._parts, targets, strict=True)):
             targets = [to.with_stem(f"{to.stem}-{self.digest[:12]}") for to in targets]
-        if len(targets) == 1 and _renamed(self.path, targets[0]):
+        if len(targets) == 1 and self._rename(targets[0]):
             return
         for part, to in zip(self._parts, targets, strict=True):
             with part.open("rb") as source, whole_file(to) as copy:
