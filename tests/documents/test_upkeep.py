@@ -5,12 +5,13 @@ import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
+from qjs_contracts.advisory_locks import Advisory
 from qjs_executor.steps.backup import source_for_pg_dump
 from qjs_infra.embedded.packages import server_prefix
 from qjs_infra.embedded.programs import free_port
 from tests.support.books import Books
 from tests.support.firm import qjs
-from tests.support.servers import script
+from tests.support.servers import script, until
 
 
 def do(firm, statement, name="upkeep"):
@@ -60,6 +61,17 @@ def test_qpack_rebuilds_indexes_and_clears_what_an_interrupted_pack_left(firm, b
     books.sql("DELETE FROM debt WHERE ourfile < '004990'")
     assert firm.run("full", {"steps": [{"pack": {"tables": "debt", "full": True}}]})["status"] == "SUCCESS"
     assert books.value(size) < before / 4
+
+
+@pytest.mark.parametrize(("step", "other"), [("backup", "pg_advisory_lock"), ("pack", "pg_advisory_lock_shared")])
+def test_a_backup_and_a_pack_of_one_database_wait_for_each_other(firm, books, tmp_path, step, other):
+    firm.apply({step: {"steps": [{step: {}}]}}, folders={"backup": str(tmp_path)})
+    with psycopg.connect(books.url, autocommit=True) as at_work:
+        at_work.execute(f"SELECT {other}({Advisory.UPKEEP})")
+        run = firm.request(step)
+        until(lambda: b"Waiting for a" in firm.output({"id": run}))
+        assert firm.get(f"runs/{run}")["status"] == "RUNNING"
+    assert firm.wait_for(run)["status"] == "SUCCESS"
 
 
 def test_emailclear_archives_only_old_mail_that_has_been_read(firm):

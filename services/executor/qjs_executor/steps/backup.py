@@ -14,6 +14,7 @@ from qjs_contracts.refusal import Refused
 from qjs_executor.account_records import open_postgresql
 from qjs_executor.folders import DRAFT_PREFIX, sync_to_disk
 from qjs_executor.site import Site
+from qjs_executor.upkeep_turns import wait_for_turn
 
 
 def _programs(site: Site, server: int) -> Path:
@@ -48,8 +49,12 @@ def _run(*command: str | Path, env: dict[str, str] | None = None) -> str:
 def run(settings: dict[str, Any], site: Site) -> None:
     folder = site.folders.path(site.file_name(settings["to"]))
     with open_postgresql(site, settings.get("connection")) as database:
-        about = database.connection.info
-        source, password, name, server = about.dsn, about.password, about.dbname, about.server_version // 10_000
+        wait_for_turn(database.connection, site, to_dump=True)
+        _dump(database.connection.info, folder, settings["keep"], site)
+
+
+def _dump(about: Any, folder: Path, keep: int, site: Site) -> None:
+    source, password, name, server = about.dsn, about.password, about.dbname, about.server_version // 10_000
     programs = _programs(site, server)
     # With the job's name in it, a nightly and a monthly job can share a folder and each keep its own number.
     stem = re.sub(r"[^\w.-]", "_", f"{name}-{site.job}")
@@ -75,6 +80,6 @@ def run(settings: dict[str, Any], site: Site) -> None:
     site.say(f"Dumped {tables:,} tables into {path} ({path.stat().st_size:,} bytes), and read it back.")
     own = re.compile(rf"{re.escape(stem)}-\d{{8}}T\d{{6}}\.\d{{6}}Z\.dump")
     older = sorted((one for one in folder.iterdir() if own.fullmatch(one.name) and one != path), reverse=True)
-    for old in older[settings["keep"] - 1 :]:
+    for old in older[keep - 1 :]:
         old.unlink()
         site.say(f"Removed {old.name}.")

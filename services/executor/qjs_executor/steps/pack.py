@@ -5,6 +5,7 @@ from typing import Any
 from qjs_contracts.refusal import Refused, Unknown
 from qjs_executor.account_records import open_postgresql
 from qjs_executor.site import Site
+from qjs_executor.upkeep_turns import wait_for_turn
 
 # A partition is packed itself, and answers to the name of the table that it is part of.
 _TABLES = """
@@ -37,6 +38,7 @@ def run(settings: dict[str, Any], site: Site) -> None:
     wanted, full, problems = set(settings.get("tables", [])), settings["full"], []
     with open_postgresql(site, settings.get("connection")) as database:
         db = database.connection
+        wait_for_turn(db, site, to_dump=False)
         tables = db.execute(_TABLES).fetchall()
         known = {name for _, _, names, _ in tables for name in names}
         if missing := sorted(wanted - known):
