@@ -104,3 +104,7 @@ class Role(StrEnum):
     def covers(self, other: "Role") -> bool:
         order = list(Role)
         return order.index(self) >= order.index(other)
+
+
+WHOLE_SUCCESS = "status = 'SUCCESS' AND (request IS NULL OR NOT request ? 'steps')"
+"""Finds the runs that did all of their job."""

@@ -63,7 +63,7 @@ FROM machine ORDER BY key
 _WORK = """
 WITH pending AS (SELECT kind, tries, answer, made_at FROM delivery WHERE status = 'pending' ORDER BY next_at LIMIT 200)
 SELECT (SELECT due_at FROM run ORDER BY id DESC LIMIT 1) > qjs_now() - interval '10 seconds' AS dispatcher,
-       (SELECT id FROM event WHERE unnoticed ORDER BY id LIMIT 1) IS NOT NULL OR EXISTS (SELECT FROM pending) AS notifier,
+       (SELECT id FROM event WHERE unnoticed ORDER BY unnoticed, id LIMIT 1) IS NOT NULL OR EXISTS (SELECT FROM pending) AS notifier,
        EXISTS (SELECT FROM pending WHERE kind <> 'webhook') AS mail,
        EXISTS (SELECT FROM pending WHERE kind = 'webhook') AS webhooks,
        (SELECT min(id) FROM batch WHERE status IN ('opening', 'applying', 'closing')) IS NOT NULL AS qfilestep,

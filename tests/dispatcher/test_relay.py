@@ -8,6 +8,7 @@ import pytest
 from qjs_dispatcher.relay import _IN_A_BURST, _TAKE, relay
 from qjs_infra.broker import Broker
 from qjs_infra.database import execute, fetch, fetch_value
+from qjs_notifier.notice import _TAKE as UNNOTICED
 
 
 @pytest.fixture
@@ -77,13 +78,15 @@ async def test_an_event_that_commits_late_is_not_passed_over(office, broker, sub
     assert [json.loads(message.body)["type"] for message in await take(2)] == ["qjs.JobCreated", "qjs.JobLate"]
 
 
-async def test_relaying_reads_no_history_whatever_the_statistics_say(office):
-    await office.sql("INSERT INTO event (type, at, data) SELECT 'JobDue', now(), '{}' FROM generate_series(1, 5000)")
+@pytest.mark.parametrize("statement", [_IN_A_BURST, _TAKE, UNNOTICED], ids=["burst", "relay", "notifier"])
+async def test_finding_new_events_reads_no_history_whatever_the_statistics_say(office, statement):
+    await office.sql(
+        "INSERT INTO event (type, at, data, unnoticed) SELECT 'JobDue', now(), '{}', true FROM generate_series(1, 5000)"
+    )
     await office.sql("ANALYZE event")
-    await office.sql("UPDATE event SET unpublished = false")
+    await office.sql("UPDATE event SET unpublished = false, unnoticed = false")
     read = "SELECT pg_stat_get_xact_tuples_returned('event_pkey'::regclass)"
     async with office.engine.begin() as db:
         before = await fetch_value(db, read)
-        await fetch_value(db, _IN_A_BURST)
-        await fetch(db, _TAKE, most=10, most_plain=10)
+        await fetch(db, statement, most=10, most_plain=10)
         assert await fetch_value(db, read) - before < 100

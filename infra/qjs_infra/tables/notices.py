@@ -31,10 +31,13 @@ event = Table(
     required("urgent", Boolean, default="false"),  # a service waits for it, so it overtakes the others
     required("unpublished", Boolean, default="true"),
     required("unnoticed", Boolean, default="false"),
+    # Readers of these two sort by all of their columns. By id alone, PostgreSQL may walk through the whole history.
     partial_index("event_unpublished", "urgent", "id", where="unpublished"),
-    partial_index("event_unnoticed", "id", where="unnoticed"),
+    partial_index("event_unnoticed", "unnoticed", "id", where="unnoticed"),
     partial_index("event_run", "run_id", where="run_id IS NOT NULL"),
     partial_index("event_job", "job_id", "id", where="run_id IS NULL"),
+    partial_index("event_of_machine", "machine", "id", where="run_id IS NULL AND job_id IS NULL"),
+    partial_index("event_of_installation", "type", "id", where="run_id IS NULL AND job_id IS NULL"),
     partial_index("event_audit", "id", where="actor IS NOT NULL"),
     partial_index("event_actor", "actor", "id", where="actor IS NOT NULL"),
     partial_index("event_trouble", "id", where=TROUBLES),

@@ -19,6 +19,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
+from qjs_contracts.statuses import WHOLE_SUCCESS
 from qjs_infra.tables.columns import Time, id_column, metadata, partial_index, required
 
 # One row.
@@ -196,6 +197,8 @@ run = Table(
         where="status IN ('RAN', 'SUCCESS', 'ERROR')",
         postgresql_include=["id", "status"],
     ),
+    # Without it, the last success of a job that has long been failing lies behind all of its failures.
+    partial_index("run_succeeded", "job_id", "finished_at", where=WHOLE_SUCCESS),
     partial_index("run_once", "job_id", "once", where="once IS NOT NULL", unique=True),
     partial_index("run_failed", "id", where="status = 'ERROR'"),
     partial_index("run_skipped", "id", where="status = 'SKIPPED'"),

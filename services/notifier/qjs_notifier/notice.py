@@ -22,7 +22,7 @@ MOST_EVENTS = 100
 _TAKE = """
 WITH taken AS (
     UPDATE event SET unnoticed = false
-    WHERE unnoticed AND id IN (SELECT id FROM event WHERE unnoticed ORDER BY id LIMIT :most) RETURNING *
+    WHERE unnoticed AND id IN (SELECT id FROM event WHERE unnoticed ORDER BY unnoticed, id LIMIT :most) RETURNING *
 )
 SELECT taken.id, type, at, taken.job_id, run_id, taken.machine, data, job.name AS job, job.hold_reason,
        job.hold_reason LIKE 'ERROR%' AND job.hold_since >= at AS newly_held, qjs_is_whole(run.request) AS whole,

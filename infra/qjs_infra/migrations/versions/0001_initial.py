@@ -180,7 +180,7 @@ def upgrade() -> None:
         ["id"],
         postgresql_where=sa.text("type ~ 'Failed|Silent|Retrying|Slow|Late$|Broken|SetAside|Jumped|Refused'"),
     )
-    op.create_index("event_unnoticed", "event", ["id"], postgresql_where=sa.text("unnoticed"))
+    op.create_index("event_unnoticed", "event", ["unnoticed", "id"], postgresql_where=sa.text("unnoticed"))
     op.create_index("event_unpublished", "event", ["urgent", "id"], postgresql_where=sa.text("unpublished"))
     op.create_table(
         "file",
