@@ -43,5 +43,7 @@ def report_is_due(report: Mapping[str, Any] | None, steps: Steps) -> bool:
     if not report or is_quiet(steps):
         return False
     rows = rows_of(steps)
-    found = any(step.get("printed") for step in _succeeded(steps)) if rows is None else rows > 0
+    # A step that finds nothing may print that it has.
+    printed = any(step.get("printed") and not step.get("nothing") for step in _succeeded(steps))
+    found = printed if rows is None else rows > 0
     return found or not report.get("only_if_rows")
