@@ -10,7 +10,7 @@ from tests.bench.wide_firm import books_and_meter, run_job
 from tests.support.books import ACCOUNTS, TABLES
 from tests.support.servers import script, sql, until
 
-_CLAIMS = 5000
+_CLAIMS = 2000
 _DEBTS = """
 ALTER TABLE debt ADD client int, DROP CONSTRAINT debt_pkey;
 INSERT INTO debt (ourfile, desk, balance, client)

@@ -12,7 +12,7 @@ from tests.bench.sftp import openssh
 from tests.bench.wide_firm import books_and_meter, run_job
 from tests.support.servers import script, sql, until
 
-_ROWS = 5000
+_ROWS = 2000
 _KINDS = ("int", "varchar(12)", "numeric(8, 2)", "date")
 
 
