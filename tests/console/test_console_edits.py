@@ -61,3 +61,13 @@ async def test_overwriting_says_what_it_undid_and_a_dry_run_forgets_nothing(offi
         'jobs.yaml:1: folder "incoming": this undoes a change by admin, who set path to "/srv/else'
     )
     assert (await office.try_apply("folders: {incoming: /srv/third}")).is_success
+
+
+async def test_an_older_file_does_not_bring_a_renamed_job_back_beside_itself(office):
+    await office.apply(**FILE)
+    await office.post("jobs/night/rename", {"to": "evening"})
+    assert "admin has renamed this job to evening" in await refusal(office)
+    assert [job["name"] for job in await office.get("jobs")] == ["evening", "other"]
+    await office.apply({"evening": FILE["jobs"]["night"]})
+    await office.apply({"night": {"description": "A new job by the old name"}})
+    assert [job["name"] for job in await office.get("jobs")] == ["evening", "night", "other"]

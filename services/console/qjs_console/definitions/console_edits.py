@@ -14,13 +14,18 @@ from qjs_contracts.documents import FORM, Document
 from qjs_contracts.refusal import MOST_PROBLEMS, Conflict
 from qjs_contracts.wall_clock import spoken
 from qjs_contracts.yaml_tree import Path
-from qjs_infra.database import as_json, execute, fetch
+from qjs_infra.database import Record, as_json, execute, fetch
 
 _WAY_OUT = "Nothing was applied. Bring the file up to date (`qjs export` prints what is in force), or add --overwrite."
 _NOTE = """
 INSERT INTO edit (entry, key, author, made_at)
 SELECT pair ->> 0, pair ->> 1, :author, qjs_now() FROM jsonb_array_elements(:pairs) pair
 ON CONFLICT (entry, key) DO UPDATE SET author = :author, made_at = excluded.made_at
+"""
+# A rename is noted under the old name, with the job's id as its key.
+_RENAMED = """
+SELECT edit.*, job.name FROM edit JOIN job ON CAST(job.id AS text) = edit.key
+WHERE entry LIKE 'renamed:%' AND job.deleted_at IS NULL ORDER BY entry
 """
 
 
@@ -63,10 +68,29 @@ def _given(plan: Plan) -> Iterator[_Given]:
                 yield _Given(f"{section}:{name}", document, [section, name], first and first.stored(), last.stored())
 
 
+async def note_rename(db: AsyncConnection, job: int, former: str, author: str) -> None:
+    await execute(db, _NOTE, pairs=as_json([[f"renamed:{former.casefold()}", job]]), author=author)
+
+
+async def _renames(db: AsyncConnection, plan: Plan) -> list[tuple[Record, str | None]]:
+    """Those that these files bear on. Each has a complaint, unless the files know the job by its new name."""
+    found: list[tuple[Record, str | None]] = []
+    files = [one for one in plan.documents if one.file not in (FORM, None)]
+    places = {name.casefold(): (one, name) for one in files for name in one.definitions.jobs}
+    for edit in await fetch(db, _RENAMED):
+        old, new = edit.entry.removeprefix("renamed:"), edit.name.casefold()
+        if new in places:
+            found.append((edit, None))
+        elif old in places and not plan.changes.named[old].known:
+            said = f"{edit.author} has renamed this job to {edit.name}, so it would now run under both names."
+            found.append((edit, places[old][0].at(["jobs", places[old][1]], said)))
+    return found
+
+
 async def check_edits(db: AsyncConnection, plan: Plan, *, overwrite: bool) -> list[str]:
     """Refuses files that change a key which was last set in the console. With `overwrite`, lists those keys."""
     files = {one.entry: one for one in _given(plan) if one.document.file != FORM and one.changed_keys}
-    found: list[str] = []
+    found = [complaint for _, complaint in await _renames(db, plan) if complaint][: MOST_PROBLEMS - 1]
     for edit in await fetch(db, "SELECT * FROM edit WHERE entry = ANY (:given) ORDER BY 1, 2", given=list(files)):
         if edit.key in (one := files[edit.entry]).changed_keys and len(found) < MOST_PROBLEMS - 1:
             value = (one.before or {}).get(edit.key)
@@ -83,6 +107,7 @@ async def note_edits(db: AsyncConnection, plan: Plan, author: str) -> None:
     """A form's changes are remembered until a file gives the same definition."""
     given = list(_given(plan))
     caught_up = [one.entry for one in given if one.document.file != FORM or one.before is None]
+    caught_up += [edit.entry for edit, _ in await _renames(db, plan)]
     await execute(db, "DELETE FROM edit WHERE entry = ANY (:entries)", entries=caught_up)
     if pairs := [[one.entry, key] for one in given if one.document.file == FORM for key in one.changed_keys]:
         await execute(db, _NOTE, pairs=as_json(pairs), author=author)
