@@ -18,6 +18,15 @@ if TYPE_CHECKING:
 
 _PACKAGE = files("qjs_infra")
 
+# A routine cannot be replaced by one with another result, and one with other arguments would stand beside it.
+_DROP_ROUTINES = """
+DO $$ DECLARE old regprocedure; BEGIN
+    FOR old IN SELECT oid FROM pg_proc WHERE pronamespace = current_schema()::regnamespace
+                   AND proname = ANY ('{%s}') AND prorettype <> 'trigger'::regtype
+    LOOP EXECUTE 'DROP FUNCTION ' || old; END LOOP;
+END $$;
+"""
+
 
 def _routines() -> str:
     return "\n".join(file.read_text() for file in sorted((_PACKAGE / "routines").iterdir(), key=lambda file: file.name))
@@ -76,7 +85,7 @@ async def ensure_schema(engine: AsyncEngine) -> bool:
         await db.run_sync(_upgrade)
         driver = (await db.get_raw_connection()).driver_connection
         assert driver is not None
-        await driver.execute(routines)
+        await driver.execute(_DROP_ROUTINES % ",".join(re.findall(r"OR REPLACE FUNCTION (\w+)", routines)) + routines)
         if not await execute(db, "UPDATE scheduler SET routines = :stamp", stamp=stamp):
             await execute(
                 db,

@@ -20,9 +20,12 @@ async def test_the_migrations_build_the_tables_that_the_code_describes(office):
 async def test_routines_of_another_version_are_replaced_and_the_data_stays(office):
     await office.apply({"backup": {}})
     await office.sql("UPDATE scheduler SET routines = 'older'")
-    await office.sql("DROP FUNCTION qjs_hold")
+    await office.sql("DROP FUNCTION qjs_hold, qjs_wake")
+    await office.sql("CREATE FUNCTION qjs_wake(keys text[]) RETURNS int LANGUAGE sql AS 'SELECT 1'")
+    await office.sql("CREATE FUNCTION qjs_record(runs bigint[]) RETURNS int LANGUAGE sql AS 'SELECT 1'")
     await ensure_schema(office.console_engine)
     assert (await office.post("jobs/backup/hold"))["messages"] == ["backup is on hold."]
+    assert await office.sql("SELECT count(*) FROM pg_proc WHERE proname = 'qjs_record'") == [(1,)]
 
 
 async def test_a_database_of_a_newer_version_is_refused(office):
