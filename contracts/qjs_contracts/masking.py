@@ -5,16 +5,7 @@ from collections.abc import Iterable
 from urllib.parse import quote
 
 MASK = b"***"
-# A shorter value is all over any text. Masking it would spoil every job's output, and the gaps would give it away.
-SHORTEST_SECRET = 4
 _SHORTEST_LINE = 8  # of a secret with several lines; shorter ones, such as a lone brace, are not secret by themselves
-
-
-def unmasked(name: str, value: str) -> str | None:
-    """A warning, if this secret will not be masked."""
-    if len(value) >= SHORTEST_SECRET:
-        return None
-    return f'"{name}" has fewer than {SHORTEST_SECRET} characters, so it is not masked where a job prints it.'
 
 
 class Masker:
@@ -29,7 +20,7 @@ class Masker:
 
     def add(self, secrets: Iterable[str]) -> None:
         forms = set(self._forms)
-        for secret in (secret for secret in secrets if len(secret) >= SHORTEST_SECRET):
+        for secret in secrets:
             lines = (line.strip() for line in secret.splitlines())
             spellings = [secret, quote(secret, safe=""), *(line for line in lines if len(line) >= _SHORTEST_LINE)]
             forms.update(spelling.encode() for spelling in spellings if spelling)

@@ -59,13 +59,6 @@ async def test_an_sftp_server_with_no_host_key_is_pointed_out_before_the_night(o
     assert not (await office.apply(connections={"vendor": vendor | {"host_key": "ssh-ed25519 AAAA"}}))["warnings"]
 
 
-async def test_whoever_sets_a_secret_too_short_to_mask_is_told(office):
-    assert "not masked" in (await office.ask("PUT", "secrets/pin", {"value": "123"}))["messages"][-1]
-    assert "not masked" not in (await office.ask("PUT", "secrets/pin", {"value": "1234"}))["messages"][-1]
-    (warning,) = (await office.apply(connections={"vendor": {"url": "ftp://firm:x@localhost"}}))["warnings"]
-    assert '"connection.vendor" has fewer than 4 characters' in warning
-
-
 async def test_a_password_typed_into_a_connection_is_kept_only_as_a_secret(office):
     await office.try_apply(NIGHT)
     shown = (await office.call("GET", "definitions")).text + json.dumps(await office.get("events", audit=True))

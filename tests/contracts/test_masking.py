@@ -4,16 +4,12 @@ from hypothesis import strategies as st
 from qjs_contracts.masking import Masker
 
 
-@given(st.lists(st.text("ab", min_size=4, max_size=6), min_size=1, max_size=5), st.lists(st.text("ab", max_size=8)))
+@given(st.lists(st.text("ab", min_size=1, max_size=4), min_size=1, max_size=3), st.lists(st.text("abc", max_size=6)))
 def test_a_stream_is_masked_as_its_whole_would_be_however_it_is_split(secrets, pieces):
     masker = Masker(secrets)
     streamed = b"".join(masker.feed(piece.encode()) for piece in pieces) + masker.flush()
     assert streamed.decode() == masker.text("".join(pieces))
     assert not any(secret in streamed.decode() for secret in secrets)
-
-
-def test_a_value_too_short_to_be_hidden_does_not_spoil_the_output():
-    assert Masker(["a", "e r", "4711"]).text("a vendor's file ran with 4711") == "a vendor's file ran with ***"
 
 
 def test_output_that_cannot_begin_a_secret_is_not_held_back():

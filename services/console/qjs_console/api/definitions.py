@@ -20,7 +20,6 @@ from qjs_console.views import Applied, Done, RevisionView, SecretView
 from qjs_contracts.configuration import Definitions
 from qjs_contracts.documents import Document, read_documents
 from qjs_contracts.fields import Name
-from qjs_contracts.masking import unmasked
 from qjs_contracts.refusal import Refused
 from qjs_infra.database import fetch_value
 
@@ -121,7 +120,7 @@ async def set_secret(
     caller: Admin, db: Db, vault: Secrets, name: Name, value: Annotated[str, Body(embed=True, max_length=65536)]
 ) -> Done:
     await secret_store.set_secret(db, vault, caller.name, name, value)
-    return Done(messages=[f'The secret "{name}" is set.', *filter(None, [unmasked(name, value)])])
+    return Done(messages=[f'The secret "{name}" is set.'])
 
 
 @router.delete("/secrets/{name}")

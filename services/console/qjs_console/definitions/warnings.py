@@ -9,7 +9,6 @@ from qjs_console.definitions.plan import Plan
 from qjs_contracts.accounts import watched_field
 from qjs_contracts.connections import MAIL
 from qjs_contracts.documents import Document
-from qjs_contracts.masking import unmasked
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.refusal import MOST_PROBLEMS, did_you_mean, no_such
 from qjs_contracts.steps.qfilestep import Scan
@@ -60,9 +59,6 @@ def _of_document(plan: Plan, is_new: IsNew, document: Document) -> Found:
     for section in ("connections", "webhooks", "identity_providers"):
         for name, entry in getattr(document.definitions, section).items():
             yield from _secrets(plan, [section, name], entry.stored())
-            for secret in placeholders(getattr(plan.configuration, section)[name].stored(), "secret"):
-                if secret in plan.secrets and (warning := unmasked(secret, plan.secrets[secret])):
-                    yield [section, name], warning
     for name, connection in document.definitions.connections.items():
         if connection.scheme == "sftp" and not connection.host_key:
             yield (
