@@ -20,6 +20,7 @@ from qjs_infra.logs import log
 EVENTS = RabbitExchange(EXCHANGE, type=ExchangeType.TOPIC, durable=True)
 _ACCOUNTS = RabbitExchange(ACCOUNTS_EXCHANGE, type=ExchangeType.TOPIC, durable=True)
 CONFIRM_SECONDS = 5
+_UNTRUSTED = "its certificate is not trusted"
 # A broker that was started together with the services needs longer than they do, and that is no trouble.
 STARTING_SECONDS = 30
 
@@ -38,7 +39,7 @@ def describe_broker_error(error: BaseException) -> str:
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return f"its certificate is not trusted: {cause.verify_message}"
+            return f"{_UNTRUSTED}: {cause.verify_message}"
         if isinstance(cause, ssl.SSLError):
             return f"TLS failed: {cause.reason}"
         if isinstance(cause, aiormq.AuthenticationError | aiormq.ProbableAuthenticationError):
@@ -96,8 +97,10 @@ class Broker:
                 await self._faststream.start()
                 self._connection = connection
             except Exception as error:
-                if time.monotonic() >= patient_until and describe_broker_error(error) != complaint:
-                    log.warning("the broker does not answer yet", error=(complaint := describe_broker_error(error)))
+                why = describe_broker_error(error)
+                may_be_starting = time.monotonic() < patient_until and not why.startswith(_UNTRUSTED)
+                if why != complaint and not may_be_starting:
+                    log.warning("the broker does not answer yet", error=(complaint := why))
                 await self.close()
                 await asyncio.sleep(0.5)
         self._connection.reconnect_callbacks.add(lambda *_: on_connected())
