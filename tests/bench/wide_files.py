@@ -5,7 +5,7 @@ import getpass
 import random
 from datetime import date, timedelta
 
-from python_calamine import CalamineWorkbook
+from openpyxl import load_workbook
 
 from tests.bench.growth import report_growth
 from tests.bench.sftp import openssh
@@ -58,8 +58,8 @@ def _columns(servers, size):
                 firm.qjs("files", run, "--to", ours)
         for name in ("out", "crlf", "all"):
             _check_csv(ours / f"{name}.csv", last)
-        sheet = CalamineWorkbook.from_path(ours / "all.xlsx").get_sheet_by_index(0)
-        assert (sheet.height, sheet.width) == (_ROWS + 1, size)
+        widths = [len(row) for row in load_workbook(ours / "all.xlsx", read_only=True).worksheets[0].values]
+        assert widths == [size] * (_ROWS + 1)
         again = meter.command("load", "load", "debt.csv", "--again", label="qjs load --again")
         assert f"{_ROWS:,} unchanged" in again
 

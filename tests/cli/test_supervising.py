@@ -19,7 +19,7 @@ from qjs_cli.local.home import Home
 from qjs_cli.local.layout import Layout
 from qjs_cli.local.supervisor import Supervisor, take_home
 
-def service():
+def service(_):
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     atexit.register(print, "last words", end="", file=sys.stderr)
     if (home.path / "again").exists():

@@ -135,5 +135,5 @@ async def test_the_end_of_a_chain_of_waiting_runs_names_the_failure_at_its_head(
     sentence, fix = await said(office, "j4")
     assert sentence.startswith('j4 is waiting, because its parent "j3" has not finished (run ')
     assert '; up the chain, j1 waits because its parent "j0" failed (run ' in sentence
-    assert fix == "qjs run j0"
+    assert fix == "qjs why j0"
     assert "chain" not in (await said(office, "j1"))[0]

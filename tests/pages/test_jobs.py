@@ -42,7 +42,8 @@ def test_a_job_is_created_run_broken_diagnosed_fixed_and_released(page, firm):
 
     page.get_by_role("link", name="Details").click()
     page.get_by_role("textbox", name="Shell").fill("echo the disk is full\nexit 3")
-    press(page, "Save")
+    with page.expect_navigation():
+        press(page, "Save")
     press(page, "Run now")
     expect(page.locator("#run-heading")).to_contain_text("ERROR")
     page.get_by_role("link", name="Tonight").click()
@@ -55,7 +56,8 @@ def test_a_job_is_created_run_broken_diagnosed_fixed_and_released(page, firm):
 
     page.get_by_role("link", name="Edit the job").click()
     page.get_by_role("textbox", name="Shell").fill("echo mended")
-    press(page, "Save")
+    with page.expect_navigation():
+        press(page, "Save")
     page.get_by_role("link", name="Revisions").click()
     expect(page.locator(".diff").first.locator("ins")).to_contain_text("echo mended")
     expect(page.locator(".diff").first.locator("del").last).to_contain_text("exit 3")

@@ -76,7 +76,7 @@ def test_the_grid_is_filled_by_mouse_and_keyboard_and_keeps_periods_that_are_not
     periods = ["tue-thu 09:00-11:00", "sat", "sun 00:00-01:00", "sun 23:00-02:00", "wed 12:30-13:15"]
     assert firm.get("definitions/machine/M2")["definition"] == settings | {"quiet_hours": periods}
 
-    firm.apply(machines={"M2": {"cap": 9}})
+    firm.post("definitions", {"files": [{"text": "machines: {M2: {cap: 9}}"}], "overwrite": True})
     press(page, "Save")
     expect(page.locator("[data-problems]")).to_contain_text("since you opened it")
 
