@@ -28,7 +28,7 @@ def _write_files(folder):
 
 
 def _move_in(firm, kind):
-    prefix = f"round{len(firm.get('jobs'))}"
+    prefix = f"round{len(firm.json('jobs'))}"
     began = time.perf_counter()
     text = firm.qjs("import", kind, firm.folder / kind, "--machine", "M2", "--prefix", prefix, "--group", prefix)
     imported = time.perf_counter()
