@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from qjs_contracts.statuses import BATCH_UNDER_WAY, WHOLE_SUCCESS, HoldReason, WaitReason
+from qjs_dispatcher.relay import OLDEST_UNPUBLISHED
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,11 +20,7 @@ def _age(of: str) -> str:
     return f"greatest(extract(epoch FROM qjs_now() - ({of})), 0)"
 
 
-def _oldest_event(where: str, indexed_by: str = "urgent") -> str:
-    return f"(SELECT at FROM event WHERE {where} ORDER BY {indexed_by}, id LIMIT 1)"
-
-
-_OLDEST_UNPUBLISHED = f"least({_oldest_event('unpublished AND urgent')}, {_oldest_event('unpublished AND NOT urgent')})"
+_OLDEST_UNNOTICED = "SELECT at FROM event WHERE unnoticed ORDER BY unnoticed, id LIMIT 1"
 _UNDER_WAY = "status IN ('opening', 'applying', 'closing')"
 
 _INSTALLATION = [
@@ -37,7 +34,7 @@ _INSTALLATION = [
             "qjs_accounts_pending": "Matches of the batches under way that are still to be applied.",
         },
         f"""SELECT {_age("SELECT min(next_run) FROM job")}, (SELECT count(*) FROM event WHERE unpublished),
-                   {_age(_OLDEST_UNPUBLISHED)}, {_age(_oldest_event("unnoticed", "unnoticed"))},
+                   {_age(OLDEST_UNPUBLISHED)}, {_age(_OLDEST_UNNOTICED)},
                    {_age("SELECT min(ended_at) FROM batch WHERE unpublished")},
                    (SELECT sum(matches - done - failed) FROM batch WHERE {_UNDER_WAY})""",
     ),

@@ -12,6 +12,10 @@ from qjs_infra.database import Record, fetch, fetch_value
 
 _PUBLISHED = Counter("qjs_events_published_total", "Events that the broker has confirmed.")
 
+OLDEST_UNPUBLISHED = """least(
+    (SELECT at FROM event WHERE unpublished AND urgent ORDER BY urgent, id LIMIT 1),
+    (SELECT at FROM event WHERE unpublished AND NOT urgent ORDER BY urgent, id LIMIT 1))"""
+
 _BATCH = 256
 _LOOK_AGAIN_SECONDS = 0.05
 

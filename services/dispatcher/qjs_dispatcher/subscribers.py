@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from qjs_contracts.refusal import Refused
 from qjs_contracts.subscriptions import events_matching, is_wanted
-from qjs_dispatcher.relay import message_of
+from qjs_dispatcher.relay import OLDEST_UNPUBLISHED, message_of
 from qjs_infra.broker import Broker
 from qjs_infra.broker_admin import BrokerAdmin, BrokerAdminError
 from qjs_infra.database import Record, execute, fetch, fetch_column, fetch_one, fetch_value
@@ -22,11 +22,10 @@ _LOOK_SECONDS = 2
 _IDS_A_PAGE = 50_000
 
 # Every event from before this time is on the broker. The margin is for transactions that have yet to commit.
-_PUBLISHED_UP_TO = """
+_PUBLISHED_UP_TO = f"""
 SELECT least(
     qjs_now(),
-    (SELECT at FROM event WHERE unpublished AND urgent ORDER BY urgent, id LIMIT 1),
-    (SELECT at FROM event WHERE unpublished AND NOT urgent ORDER BY urgent, id LIMIT 1),
+    {OLDEST_UNPUBLISHED},
     (SELECT min(made_at) FROM batch WHERE unpublished)
 ) - interval '1 minute'
 """
