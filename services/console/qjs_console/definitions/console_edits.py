@@ -74,10 +74,12 @@ async def note_rename(db: AsyncConnection, job: int, former: str, author: str) -
 
 async def _renames(db: AsyncConnection, plan: Plan) -> list[tuple[Record, str | None]]:
     """Those that these files bear on. Each has a complaint, unless the files know the job by its new name."""
+    if not (renames := await fetch(db, _RENAMED)):
+        return []
     found: list[tuple[Record, str | None]] = []
     files = [one for one in plan.documents if one.file not in (FORM, None)]
     places = {name.casefold(): (one, name) for one in files for name in one.definitions.jobs}
-    for edit in await fetch(db, _RENAMED):
+    for edit in renames:
         old, new = edit.entry.removeprefix("renamed:"), edit.name.casefold()
         if new in places:
             found.append((edit, None))
