@@ -36,18 +36,18 @@ FROM document WHERE document.id = :document AND batch.id = batch_id
 """
 
 
-async def _take_turn(db: AsyncConnection, batch: int) -> None:
+async def _lock_batch(db: AsyncConnection, batch: int) -> None:
     """In a statement of its own, so that the next one sees what the last holder did."""
     await execute(db, "SELECT FROM document_batch WHERE id = :batch FOR NO KEY UPDATE", batch=batch)
 
 
 async def end_batch(db: AsyncConnection, batch: int) -> None:
-    await _take_turn(db, batch)
+    await _lock_batch(db, batch)
     sql = f"UPDATE document_batch batch SET timeend = qjs_now(), totals = ({COUNTED}) WHERE id = :batch"
     await execute(db, sql, batch=batch)
 
 
 async def count_verdict(db: AsyncConnection, batch: int, document: int, *, passed: bool) -> None:
     """Before the document gets it, in the same transaction."""
-    await _take_turn(db, batch)
+    await _lock_batch(db, batch)
     await execute(db, _MOVE_VERDICT, document=document, passed=passed)
