@@ -98,6 +98,15 @@ async def test_mail_waits_while_disabled_and_through_quiet_hours(office, hand, m
     assert len(mailbox.messages) == 1
 
 
+async def assert_cancelled_until_resent(office, mailbox, mails):
+    await office.notify()
+    assert (mailbox.messages, await office.story("backup")) == ([], ["ERROR mail"])
+    assert await outcomes(office) == [("cancelled", "it was cancelled by admin")] * mails
+    await office.post("deliveries/resend", {"run": 1})
+    await office.notify()
+    assert len(mailbox.messages) == mails
+
+
 async def test_a_runs_waiting_mail_can_be_cancelled_and_sent_after_all(office, hand, mailbox):
     await office.post("services/mail/disable")
     await send(office, hand, mailbox.connection(), ["a@example.com", "b@example.com", "c@example.com"], "report")
@@ -107,12 +116,7 @@ async def test_a_runs_waiting_mail_can_be_cancelled_and_sent_after_all(office, h
     for which, words in [({"delivery": 1}, "cancelled already"), ({"run": 1}, "no mail of"), ({"run": 2}, "no run")]:
         assert words in (await office.call("POST", "deliveries/cancel", which)).text
     await office.post("services/mail/enable")
-    await office.notify()
-    assert (mailbox.messages, await office.story("backup")) == ([], ["ERROR mail"])
-    assert await outcomes(office) == [("cancelled", "it was cancelled by admin")] * 3
-    await office.post("deliveries/resend", {"run": 1})
-    await office.notify()
-    assert len(mailbox.messages) == 3
+    await assert_cancelled_until_resent(office, mailbox, 3)
 
 
 async def test_a_report_can_be_cancelled_before_the_notifier_has_written_it(office, hand, mailbox):
@@ -121,12 +125,7 @@ async def test_a_report_can_be_cancelled_before_the_notifier_has_written_it(offi
     assert (await office.post("deliveries/cancel", {"run": 1}))["messages"] == ["Cancelled: the report of run 1."]
     assert "no mail of" in (await office.call("POST", "deliveries/cancel", {"run": 1})).text
     await office.post("services/notifier/enable")
-    await office.notify()
-    assert (mailbox.messages, await office.story("backup")) == ([], ["ERROR mail"])
-    assert await outcomes(office) == [("cancelled", "it was cancelled by admin")] * 2
-    await office.post("deliveries/resend", {"run": 1})
-    await office.notify()
-    assert len(mailbox.messages) == 2
+    await assert_cancelled_until_resent(office, mailbox, 2)
 
 
 @pytest.mark.parametrize(("path", "body"), [("deliveries/cancel", {"run": 1}), ("services/mail/disable", None)])
