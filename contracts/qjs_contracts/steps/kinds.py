@@ -1,5 +1,6 @@
 """Every kind of step."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Union
 
 from pydantic import BeforeValidator, Discriminator, Tag
@@ -77,6 +78,10 @@ else:
     ]
 
 
+def kind_of(stored: Mapping[str, Any]) -> str:
+    return _kind(dict(stored)) or ""
+
+
 def step_of(stored: dict[str, Any]) -> StepSettings:
     """From a step as an executor gets it."""
-    return STEP_KINDS[_kind(stored) or ""].model_validate({key: stored[key] for key in stored.keys() - {"arguments"}})
+    return STEP_KINDS[kind_of(stored)].model_validate({key: stored[key] for key in stored.keys() - {"arguments"}})

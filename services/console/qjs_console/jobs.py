@@ -13,7 +13,7 @@ from qjs_contracts.events import Event
 from qjs_contracts.jobs import Job
 from qjs_contracts.refusal import Refused, Unknown
 from qjs_contracts.statuses import HoldReason, Role
-from qjs_contracts.steps.kinds import STEP_KINDS
+from qjs_contracts.steps.kinds import kind_of
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import Record, execute, fetch, fetch_column, fetch_one
 from qjs_infra.state import job_of, read_state
@@ -59,7 +59,7 @@ class FoundJob:
     @property
     def step_names(self) -> list[str]:
         """As a run's history has them: a step with no name goes by its kind."""
-        return [step.get("name") or next(kind for kind in STEP_KINDS if kind in step) for step in self.steps]
+        return [step.get("name") or kind_of(step) for step in self.steps]
 
     @property
     def definition(self) -> Job:

@@ -9,7 +9,7 @@ from qjs_contracts.configuration import Configuration
 from qjs_contracts.connections import Connection
 from qjs_contracts.jobs import Job, Report
 from qjs_contracts.outcomes import PERIOD_VARIABLES, REPORT_VARIABLES
-from qjs_contracts.steps.kinds import STEP_KINDS
+from qjs_contracts.steps.kinds import STEP_KINDS, kind_of
 from qjs_contracts.yaml_tree import Path
 
 Stored = Mapping[str, Any]
@@ -26,13 +26,9 @@ def _problems(model: type[BaseModel], stored: Stored, variables: Iterable[str]) 
         yield from ((list(one["loc"]), one["msg"].removeprefix("Value error, ")) for one in invalid.errors())
 
 
-def _kind(step: Stored) -> str:
-    return next(kind for kind in STEP_KINDS if kind in step)
-
-
 def _added_by(step: Stored, configuration: Configuration) -> set[str]:
     """The variables that a step has beside the job's. A saved report that a parameter chooses may be any of them."""
-    if not isinstance(settings := step[_kind(step)], dict):
+    if not isinstance(settings := step[kind_of(step)], dict):
         return set()
     name = settings.get("saved", "")
     saved = [one for key, one in configuration.reports.items() if "${" in name or key.casefold() == name.casefold()]
@@ -44,7 +40,7 @@ def _added_by(step: Stored, configuration: Configuration) -> set[str]:
 
 def step_problems(step: Stored, job: Job, configuration: Configuration) -> Problems:
     """`step` is expanded."""
-    if (kind := _kind(step)) not in _UNCHECKED:
+    if (kind := kind_of(step)) not in _UNCHECKED:
         variables = [*job.params, *step.get("arguments", ()), *_added_by(step, configuration)]
         yield from _problems(STEP_KINDS[kind], {kind: step[kind]}, variables)
 
