@@ -9,7 +9,7 @@ from qjs_cli.moving_in.crontab import import_crontab
 from qjs_cli.moving_in.drafts import Move
 from qjs_console import floods
 from qjs_contracts.cron import check_cron
-from qjs_contracts.documents import read_documents
+from qjs_contracts.definition_files import read_definition_files
 from qjs_contracts.durations import parse_duration
 from qjs_contracts.foxpro.syntax import ExpressionError, parse
 from qjs_contracts.recipients import parse_recipients
@@ -21,11 +21,13 @@ from tests.support.office import TOKEN, defined
 
 
 def job(**keys):
-    return read_documents([("jobs.yaml", json.dumps({"jobs": defined({"a": keys})}))])
+    return read_definition_files([("jobs.yaml", json.dumps({"jobs": defined({"a": keys})}))])
 
 
 def rule(actions):
-    return read_documents([("a.yaml", json.dumps({"rules": {"a": {"trigger": "SYSTEM.A", "actions": actions}}}))])
+    return read_definition_files(
+        [("a.yaml", json.dumps({"rules": {"a": {"trigger": "SYSTEM.A", "actions": actions}}}))]
+    )
 
 
 LIMITS = {
@@ -60,7 +62,7 @@ def test_a_limit_is_where_the_manual_says(name):
 )
 def test_definitions_too_deep_or_too_large_are_refused(text, cause):
     with pytest.raises(Refused, match=cause):
-        read_documents([("jobs.yaml", text())])
+        read_definition_files([("jobs.yaml", text())])
 
 
 async def test_a_request_too_large_is_refused_unread(office):

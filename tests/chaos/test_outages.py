@@ -15,8 +15,8 @@ from sqlalchemy import ClauseElement
 
 from qjs_contracts.accounts import Accounts
 from qjs_dispatcher.clock import Vigil
+from qjs_dispatcher.overdue import find_overdue
 from qjs_dispatcher.tick import tick
-from qjs_dispatcher.watch import watch
 from qjs_executor.executor import Executor
 from qjs_infra.database import BY_INDEX, DATABASE_ERRORS, Database, execute
 from qjs_infra.presence import Presence
@@ -38,7 +38,7 @@ async def test_a_dispatcher_that_returns_second_does_not_restart_what_the_first_
 
         async def dispatch(which):
             await tick(engines[which], vigils[which])
-            await watch(engines[which], vigils[which])
+            await find_overdue(engines[which], vigils[which])
 
         for which, engine in enumerate(engines):
             stack.push_async_callback(engine.dispose)

@@ -5,7 +5,7 @@ import pytest
 
 from qjs_infra import complaints
 from qjs_infra.presence import Presence, arrive
-from qjs_notifier.service_watch import ServiceWatch
+from qjs_notifier.outages import Outages
 from tests.support.office import on
 
 
@@ -136,7 +136,7 @@ async def test_those_named_for_a_service_or_a_machine_are_told_once_that_it_has_
     )
     for service in ("notifier", "qfilestep", "console"):
         await start(office, service)
-    watch = ServiceWatch(office.console_engine)
+    watch = Outages(office.console_engine)
     await complain(office, "qfilestep", batches="no room")
     for seconds, told in ((0, 0), (30, 0), (31, 1), (60, 1)):
         await office.wait(seconds)
@@ -162,7 +162,7 @@ async def test_mail_that_does_not_go_is_an_error_which_is_told_without_mail(offi
     await office.work(hand)
     await office.notify()
     assert await words(office, "notifier", "mail") == ["active", "error"]
-    watch = ServiceWatch(office.console_engine)
+    watch = Outages(office.console_engine)
     await watch.look()
     await office.wait_until(on("00:02"))
     await watch.look()

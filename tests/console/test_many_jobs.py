@@ -8,7 +8,7 @@ from qjs_console.bulk import in_bulk
 from qjs_console.definitions import apply, export, warnings
 from qjs_console.definitions.present import read_present
 from qjs_contracts import refusal
-from qjs_contracts.documents import read_documents
+from qjs_contracts.definition_files import read_definition_files
 from tests.support.office import defined, on
 from tests.support.servers import sql
 
@@ -56,7 +56,7 @@ async def test_a_file_is_checked_against_its_jobs_ancestors_alone_until_it_names
     await office.apply(line | {"backup": {}, "copy": {"run_if_done": "backup"}})
     async with office.console_engine.connect() as db:
         present = await read_present(
-            db, office.vault, read_documents([("f", text_of({"a": {"run_if_done": "alarm"}}))])
+            db, office.vault, read_definition_files([("f", text_of({"a": {"run_if_done": "alarm"}}))])
         )
     assert present.jobs.keys() == line.keys()
     assert "a cycle" in (await office.try_apply(text_of({"fetch": {"run_if_done": "alarm"}}))).text

@@ -14,7 +14,7 @@ from qjs_cli.moving_in.crontab import import_crontab
 from qjs_cli.moving_in.drafts import Move
 from qjs_console.definitions.export import as_yaml
 from qjs_contracts.cron import check_cron, cron_in_words, next_cron_time
-from qjs_contracts.documents import read_documents
+from qjs_contracts.definition_files import read_definition_files
 from qjs_contracts.durations import format_duration, parse_duration
 from qjs_contracts.file_names import FileName
 from qjs_contracts.foxpro.compiler import Scope, compile_expression, compile_template
@@ -88,7 +88,7 @@ def crontab(text):
     except Refused as refusal:
         assert str(refusal).startswith("crontab:")  # noqa: PT017
         return
-    (document,) = read_documents([("jobs.yaml", as_yaml({"jobs": move.jobs}))])
+    (document,) = read_definition_files([("jobs.yaml", as_yaml({"jobs": move.jobs}))])
     assert list(document.definitions.jobs) == list(move.jobs), "what is printed can be applied"
 
 

@@ -3,7 +3,7 @@ import asyncio
 from qjs_contracts.masking import Masker
 from qjs_executor.spool import Spool
 from qjs_notifier.notice import notice
-from qjs_notifier.service_watch import watch_dispatchers
+from qjs_notifier.outages import check_dispatchers
 from tests.support.office import on
 
 OPS = {"notify": {"on_error": "ops@example.com"}}
@@ -122,7 +122,7 @@ async def test_due_jobs_with_no_dispatcher_raise_one_alert_at_the_second_look(of
     told, silent = [], False
     for clock in ("00:59", "01:03", "01:04", "01:05"):
         await office.be_down_until(on(clock))
-        silent = await watch_dispatchers(office.console_engine, silent)
+        silent = await check_dispatchers(office.console_engine, silent)
         told.append(len(await inbox(office)))
     assert told == [0, 0, 1, 1]
 

@@ -13,8 +13,8 @@ from qjs_console.gateway.access import Gateway
 from qjs_console.gateway.app import with_gateway
 from qjs_console.people import admit_owner
 from qjs_dispatcher.clock import Vigil
+from qjs_dispatcher.overdue import find_overdue
 from qjs_dispatcher.tick import tick
-from qjs_dispatcher.watch import watch
 from qjs_executor.console_store import ConsoleStore
 from qjs_executor.store import DatabaseStore
 from qjs_infra.database import BY_INDEX, Database, execute, fetch
@@ -190,7 +190,7 @@ class Office:
         await self.sql("UPDATE scheduler SET ticked_at = :at", at=to)
         await self._renew()
         await self.tick()
-        await watch(self.engine, self.vigil)
+        await find_overdue(self.engine, self.vigil)
         await self.tick()
 
     async def wait(self, seconds):

@@ -10,7 +10,7 @@ from itertools import islice
 from typer.testing import CliRunner
 
 from qjs_cli.main import app
-from qjs_contracts.documents import read_documents
+from qjs_contracts.definition_files import read_definition_files
 from qjs_contracts.refusal import Refused
 
 ECHO = "<Exec><Command>/bin/echo</Command></Exec>"
@@ -62,7 +62,7 @@ class Imported:
     refusal: str | None
 
     def __post_init__(self):
-        self.definitions = next((one.definitions for one in read_documents([("out", self.text)])), None)
+        self.definitions = next((one.definitions for one in read_definition_files([("out", self.text)])), None)
         self.jobs = list(self.definitions.jobs.values()) if self.definitions else []
 
     def times(self, after, count, index=0):

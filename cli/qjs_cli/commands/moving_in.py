@@ -121,10 +121,10 @@ def taskxml(
 
 def _defined(files: list[Path]) -> "Configuration":
     from qjs_contracts.configuration import NAMED_SECTIONS, Configuration
-    from qjs_contracts.documents import read_documents
+    from qjs_contracts.definition_files import read_definition_files
 
     defined = Configuration()
-    for document in read_documents([(file["name"], file["text"]) for file in map(read_file, files)]):
+    for document in read_definition_files([(file["name"], file["text"]) for file in map(read_file, files)]):
         defined.accounts = document.definitions.accounts or defined.accounts
         for section in NAMED_SECTIONS:
             getattr(defined, section).update(getattr(document.definitions, section))

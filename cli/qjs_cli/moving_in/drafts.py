@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from pydantic import ValidationError
 from tzlocal import get_localzone_name
 
-from qjs_contracts.documents import MOST_CHARACTERS
+from qjs_contracts.definition_files import MOST_CHARACTERS
 from qjs_contracts.fields import format_time, keys_of
 from qjs_contracts.jobs import Job
 from qjs_contracts.placeholders import placeholders

@@ -6,11 +6,11 @@ from prometheus_client import REGISTRY
 
 from qjs_dispatcher.census import Census
 from qjs_dispatcher.clock import Vigil
+from qjs_dispatcher.overdue import find_overdue
 from qjs_dispatcher.prune import prune_old, prune_uneventful
 from qjs_dispatcher.relay import relay
 from qjs_dispatcher.subscribers import keep_subscribers, past_events
 from qjs_dispatcher.tick import tick
-from qjs_dispatcher.watch import watch
 from qjs_infra.broker_admin import broker_admin
 from qjs_infra.database import BY_INDEX, Database
 from qjs_infra.replays import replay_some
@@ -46,7 +46,7 @@ async def serve(environment: Environment) -> None:
 
     ticking = service.loop("tick", tick_step, every=2)
     relaying = service.loop("relay", relay_step, every=2, rest=0.05)
-    service.loop("watch", partial(watch, engine, vigil), every=2)
+    service.loop("overdue", partial(find_overdue, engine, vigil), every=2)
     service.loop("prune uneventful", partial(prune_uneventful, engine), every=60, vital=False)
     service.loop("prune old", partial(prune_old, engine), every=3600, vital=False)
     for_subscribers = [

@@ -11,7 +11,7 @@ from qjs_notifier.channels.webhooks import Webhooks
 from qjs_notifier.connection_trial import try_mail_server
 from qjs_notifier.mail import MailRoom
 from qjs_notifier.notice import MOST_EVENTS, notice
-from qjs_notifier.service_watch import ServiceWatch, watch_dispatchers
+from qjs_notifier.outages import Outages, check_dispatchers
 
 _PAUSE_SECONDS = 0.1
 
@@ -26,9 +26,9 @@ async def serve(environment: Environment) -> None:
 
     dispatchers_silent = False
 
-    async def watch_step() -> None:
+    async def dispatchers_step() -> None:
         nonlocal dispatchers_silent
-        dispatchers_silent = await watch_dispatchers(engine, dispatchers_silent)
+        dispatchers_silent = await check_dispatchers(engine, dispatchers_silent)
 
     async def notice_step() -> float | None:
         handled = await notice(engine, service.vault)
@@ -42,8 +42,8 @@ async def serve(environment: Environment) -> None:
         service.loop("webhooks", webhooks.look, every=2, rest=0.25),
         service.loop("errands", errands.look, every=5, rest=0.25),
     ]
-    service.loop("watch dispatchers", watch_step, every=30)
-    service.loop("watch services", ServiceWatch(engine).look, every=15)
+    service.loop("silent dispatchers", dispatchers_step, every=30)
+    service.loop("outages", Outages(engine).look, every=15)
     service.keep_lease()
 
     async def on_event() -> None:

@@ -18,7 +18,7 @@ from qjs_console.definitions.remove import delete_entry, delete_job
 from qjs_console.jobs import find_job
 from qjs_console.views import Applied, Done, RevisionView, SecretView
 from qjs_contracts.configuration import Definitions
-from qjs_contracts.documents import Document, read_documents
+from qjs_contracts.definition_files import DefinitionFile, read_definition_files
 from qjs_contracts.fields import Name
 from qjs_contracts.refusal import Refused
 from qjs_infra.database import fetch_value
@@ -47,7 +47,7 @@ class Edit(BaseModel):
 async def apply_definitions(caller: Admin, request: Request, vault: Secrets, given: Files) -> Applied:
     """Create or update what the files define, all or none, and leave the rest alone."""
     with in_bulk():
-        documents = await asyncio.to_thread(read_documents, [(file.name, file.text) for file in given.files])
+        documents = await asyncio.to_thread(read_definition_files, [(file.name, file.text) for file in given.files])
         async with editing(request.app.state.engine) as db:
             return await apply(db, vault, caller.name, documents, dry_run=given.dry_run, overwrite=given.overwrite)
 
@@ -101,7 +101,7 @@ async def rename(caller: Admin, db: Editing, vault: Secrets, name: str, to: Anno
         raise Refused(f'a job is already called "{to}".')
     tree = {"jobs": {to: job.definition.stored() | {"renamed_from": job.name}}}
     await note_rename(db, job.id, job.name, caller.name)
-    await apply(db, vault, caller.name, [Document(None, tree, Definitions.model_validate(tree))], dry_run=False)
+    await apply(db, vault, caller.name, [DefinitionFile(None, tree, Definitions.model_validate(tree))], dry_run=False)
     return Done(messages=[f"{job.name} is now {to}. Change its name in your files too."])
 
 

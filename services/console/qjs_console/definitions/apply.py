@@ -19,7 +19,7 @@ from qjs_console.secret_store import set_secret
 from qjs_console.views import Applied, Change
 from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.configuration import Configuration
-from qjs_contracts.documents import Document
+from qjs_contracts.definition_files import DefinitionFile
 from qjs_contracts.events import Event
 from qjs_contracts.refusal import Refused
 from qjs_infra.database import as_json, execute, fetch_column, take_turn
@@ -87,7 +87,7 @@ def _summary(plan: Plan, warnings: list[str]) -> Applied:
     return Applied(changes=changes, unchanged=plan.unchanged, warnings=warnings_of(plan) + warnings)
 
 
-async def _plan(db: AsyncConnection, vault: Vault, documents: list[Document]) -> Plan:
+async def _plan(db: AsyncConnection, vault: Vault, documents: list[DefinitionFile]) -> Plan:
     """The other jobs are read only when they are missed: as one that a file names, or as the nearest to a wrong name."""
     with suppress(Refused):
         return await asyncio.to_thread(Plan, documents, await read_present(db, vault, documents))
@@ -111,7 +111,13 @@ async def _write(db: AsyncConnection, vault: Vault, plan: Plan, author: str) -> 
 
 
 async def apply(
-    db: AsyncConnection, vault: Vault, author: str, documents: list[Document], *, dry_run: bool, overwrite: bool = False
+    db: AsyncConnection,
+    vault: Vault,
+    author: str,
+    documents: list[DefinitionFile],
+    *,
+    dry_run: bool,
+    overwrite: bool = False,
 ) -> Applied:
     """`db` comes from `editing`."""
     documents = documents + await stored_callers(db, documents)

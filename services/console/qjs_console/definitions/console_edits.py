@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.definitions.plan import Plan
 from qjs_contracts.configuration import NAMED_SECTIONS
-from qjs_contracts.documents import FORM, Document
+from qjs_contracts.definition_files import FORM, DefinitionFile
 from qjs_contracts.refusal import MOST_PROBLEMS, Conflict
 from qjs_contracts.wall_clock import spoken
 from qjs_contracts.yaml_tree import Path
@@ -34,7 +34,7 @@ class _Given:
     """A definition as it stands, and as a file or a form would have it."""
 
     entry: str
-    document: Document
+    document: DefinitionFile
     path: Path
     before: dict[str, Any] | None
     after: dict[str, Any]

@@ -12,7 +12,7 @@ from qjs_console.definitions.export import as_yaml
 from qjs_console.people import Caller
 from qjs_console.views import Applied, View
 from qjs_contracts.configuration import NAMED_SECTIONS, Settings
-from qjs_contracts.documents import FORM, Document, read_documents
+from qjs_contracts.definition_files import FORM, DefinitionFile, read_definition_files
 from qjs_contracts.refusal import Conflict, Forbidden, Refused, Unknown
 from qjs_contracts.schedule_words import listed
 from qjs_contracts.statuses import Role
@@ -87,13 +87,13 @@ def check_version(kind: str, name: str, entry: Entry | None, version: str | None
         )
 
 
-def documents_of(kind: str, given: Mapping[str, dict[str, Any]]) -> list[Document]:
+def documents_of(kind: str, given: Mapping[str, dict[str, Any]]) -> list[DefinitionFile]:
     """Read as a file would be, so that the same rules and limits hold."""
     try:
         text = as_yaml({section_of(kind): next(iter(given.values())) if kind in SINGLE else dict(given)})
     except (UnicodeEncodeError, RecursionError):
         raise Refused("the definition is not valid text, or is nested too deeply.") from None
-    return read_documents([(FORM, text)])
+    return read_definition_files([(FORM, text)])
 
 
 async def save(

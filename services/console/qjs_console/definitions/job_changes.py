@@ -11,7 +11,7 @@ from typing import Any
 from qjs_console.definitions.present import KnownJob, Present
 from qjs_console.definitions.texts import report_problems, step_problems
 from qjs_contracts.configuration import Configuration
-from qjs_contracts.documents import Document
+from qjs_contracts.definition_files import DefinitionFile
 from qjs_contracts.jobs import PARENT_KEYS, Job
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.programs import expand
@@ -27,7 +27,7 @@ from qjs_contracts.yaml_tree import Path
 class JobChange:
     name: str
     job: Job
-    document: Document
+    document: DefinitionFile
     known: KnownJob | None
     definition: dict[str, Any] = field(default_factory=dict)
     steps: list[dict[str, Any]] = field(default_factory=list)
@@ -59,7 +59,7 @@ class JobChange:
 
 
 class JobChanges:
-    def __init__(self, documents: list[Document], present: Present, configuration: Configuration) -> None:
+    def __init__(self, documents: list[DefinitionFile], present: Present, configuration: Configuration) -> None:
         self._documents, self.present, self.configuration = documents, present, configuration
         self.named: dict[str, JobChange] = {}
         self._match_jobs()

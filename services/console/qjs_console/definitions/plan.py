@@ -10,7 +10,7 @@ from qjs_console.definitions.texts import footer_problems
 from qjs_console.secret_store import without_passwords
 from qjs_contracts.configuration import NAMED_SECTIONS, Configuration, Definitions
 from qjs_contracts.connections import MAIL, MAIL_SCHEMES
-from qjs_contracts.documents import Document
+from qjs_contracts.definition_files import DefinitionFile
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.refusal import MOST_PROBLEMS, Refused, no_such
 from qjs_contracts.steps.settings import Use
@@ -18,7 +18,7 @@ from qjs_contracts.yaml_tree import Path
 
 
 class Plan:
-    def __init__(self, documents: list[Document], present: Present) -> None:
+    def __init__(self, documents: list[DefinitionFile], present: Present) -> None:
         self.present, self.documents = present, documents
         self.secrets: dict[str, str] = {}
         self.configured: list[tuple[str, str, str]] = []
@@ -52,7 +52,7 @@ class Plan:
             raise Refused(*found)
 
     def _duplicates(self) -> Iterator[str]:
-        seen: dict[tuple[str, str], tuple[Document, str]] = {}
+        seen: dict[tuple[str, str], tuple[DefinitionFile, str]] = {}
         for document in self.documents:
             for section in ("jobs", "rules", *NAMED_SECTIONS):
                 for name in document.tree.get(section) or {}:

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_contracts.configuration import Configuration, Definitions
-from qjs_contracts.documents import Document
+from qjs_contracts.definition_files import DefinitionFile
 from qjs_infra.database import fetch, fetch_column
 from qjs_infra.state import read_state
 from qjs_infra.vault import Vault
@@ -60,7 +60,7 @@ class Present:
     users: set[str]
 
 
-async def stored_callers(db: AsyncConnection, documents: list[Document]) -> list[Document]:
+async def stored_callers(db: AsyncConnection, documents: list[DefinitionFile]) -> list[DefinitionFile]:
     """The other jobs that these files may change or break, as a file of their own."""
     given = [document.definitions for document in documents]
     if not any(one.programs or one.rules or one.accounts for one in given):
@@ -69,11 +69,11 @@ async def stored_callers(db: AsyncConnection, documents: list[Document]) -> list
         name.casefold() for one in given for own, job in one.jobs.items() for name in (own, job.renamed_from or own)
     }
     tree = {"jobs": {row.name: row.definition for row in await fetch(db, _CALLERS) if row.key not in named}}
-    return [Document(None, tree, Definitions.model_validate(tree))]
+    return [DefinitionFile(None, tree, Definitions.model_validate(tree))]
 
 
 async def read_present(
-    db: AsyncConnection, vault: Vault, documents: list[Document], *, every_job: bool = False
+    db: AsyncConnection, vault: Vault, documents: list[DefinitionFile], *, every_job: bool = False
 ) -> Present:
     """Of the jobs: those that the files define, and their ancestors, through which alone they could close a cycle."""
     jobs = [(name, job) for document in documents for name, job in document.definitions.jobs.items()]

@@ -8,7 +8,7 @@ from qjs_console.definitions.job_changes import JobChange
 from qjs_console.definitions.plan import Plan
 from qjs_contracts.accounts import watched_field
 from qjs_contracts.connections import MAIL
-from qjs_contracts.documents import Document
+from qjs_contracts.definition_files import DefinitionFile
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.refusal import MOST_PROBLEMS, did_you_mean, no_such
 from qjs_contracts.steps.qfilestep import Scan
@@ -55,7 +55,7 @@ def _of_job(plan: Plan, is_new: IsNew, change: JobChange) -> Found:
             yield path, f"no active rule has the trigger {trigger}.{did_you_mean(trigger, plan.triggers)}"
 
 
-def _of_document(plan: Plan, is_new: IsNew, document: Document) -> Found:
+def _of_document(plan: Plan, is_new: IsNew, document: DefinitionFile) -> Found:
     for section in ("connections", "webhooks", "identity_providers"):
         for name, entry in getattr(document.definitions, section).items():
             yield from _secrets(plan, [section, name], entry.stored())

@@ -46,7 +46,7 @@ def _in_words(file: str | None, tree: Any, path: Path, message: str) -> str:
 
 
 @dataclass(frozen=True)
-class Document:
+class DefinitionFile:
     file: str | None
     """None for jobs that are stored already."""
     tree: Any
@@ -79,7 +79,7 @@ def _explain(error: ErrorDetails) -> tuple[Path, str]:
     return path, error["msg"].replace("Input should", "this should")
 
 
-def read_documents(files: list[tuple[str, str]]) -> list[Document]:
+def read_definition_files(files: list[tuple[str, str]]) -> list[DefinitionFile]:
     """Check each (name, text) by itself. What needs the other definitions is checked when they are applied."""
     if sum(len(text) for _, text in files) > MOST_CHARACTERS:
         raise Refused("the files hold more than 64 MB together. Apply them in parts.")
@@ -87,7 +87,7 @@ def read_documents(files: list[tuple[str, str]]) -> list[Document]:
     for file, text in files:
         for tree in read_yaml(file, text):
             try:
-                documents.append(Document(file, tree, Definitions.model_validate(tree)))
+                documents.append(DefinitionFile(file, tree, Definitions.model_validate(tree)))
             except ValidationError as invalid:
                 problems += [_located(file, tree, *_explain(error)) for error in invalid.errors()]
     if problems:

@@ -59,7 +59,7 @@ async def raise_alerts(db: AsyncConnection, now: datetime) -> None:
     await record(db, [run.id for run in overdue if run.status not in ACTIVE and not run.finished_at], Event.JOB_LATE)
 
 
-async def watch(engine: AsyncEngine, vigil: Vigil) -> None:
+async def find_overdue(engine: AsyncEngine, vigil: Vigil) -> None:
     async with engine.connect() as db:
         now = await database_time(db)
         if not await fetch_value(db, _ANYTHING, now=now, since=vigil.watched_since(now)):

@@ -23,7 +23,7 @@ def _has_failed(one: Condition) -> bool:
     return one.state == Word.ERROR or (one.state == Word.OVERDUE and not is_told_otherwise)
 
 
-class ServiceWatch:
+class Outages:
     def __init__(self, engine: AsyncEngine) -> None:
         self._engine = engine
         self._failing_since: dict[str, datetime] = {}
@@ -47,7 +47,7 @@ class ServiceWatch:
                     await log_event(db, event, machine=one.machine, notice=True, service=service, detail=one.detail)
 
 
-async def watch_dispatchers(engine: AsyncEngine, was_silent: bool) -> bool:
+async def check_dispatchers(engine: AsyncEngine, was_silent: bool) -> bool:
     """The dispatcher raises every other alert, so its own silence is noticed here. Returns whether it is silent.
 
     One look is not enough: after an outage, the notifier may simply be the first to be back.

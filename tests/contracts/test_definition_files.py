@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qjs_contracts.configuration import Definitions
-from qjs_contracts.documents import read_documents
+from qjs_contracts.definition_files import read_definition_files
 from qjs_contracts.fields import keys_of
 from qjs_contracts.jobs import Job
 from qjs_contracts.recipients import parse_recipients
@@ -18,7 +18,7 @@ HEAD = "jobs:\n  night:\n    machine: M1\n    steps: [{command: [date]}]\n"
 
 
 def read(text):
-    return read_documents([("jobs.yaml", textwrap.dedent(text))])[0].definitions
+    return read_definition_files([("jobs.yaml", textwrap.dedent(text))])[0].definitions
 
 
 def refusal(text):
