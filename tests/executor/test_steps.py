@@ -1,4 +1,6 @@
+import os
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -110,6 +112,13 @@ def test_a_job_gets_its_own_environment_and_folder_and_none_of_the_schedulers(fi
         "97",
         "98",
     ]  # 98 ties it to its slot
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has these policies")
+def test_a_job_is_scheduled_like_any_program_though_its_slot_is_not(firm):
+    script = "import os; print(os.sched_getscheduler(0), os.sched_getscheduler(os.getppid()))"
+    run = firm.run("policy", {"steps": [{"command": [sys.executable, "-c", script]}]})
+    assert list(map(int, firm.output(run).split())) == [os.SCHED_OTHER, os.SCHED_BATCH]
 
 
 def test_a_parameter_stays_text_in_a_command_and_in_a_script(firm, tmp_path):

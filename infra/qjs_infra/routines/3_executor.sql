@@ -25,25 +25,18 @@ BEGIN
         FROM run WHERE status IN ('SPAWNED', 'STARTED', 'RUNNING') AND machine = own_machine;
     END IF;
 
-    WITH picked AS MATERIALIZED (
-        SELECT id, revision_id FROM run
+    claimed := ARRAY(
+        SELECT id FROM run
         WHERE status = 'DUE' AND machine = own_machine AND (start_by IS NULL OR start_by > at_time)
           AND id = coalesce(only_run, id)
         ORDER BY queued_at, run_order, id
         LIMIT wanted
-        FOR NO KEY UPDATE SKIP LOCKED
-    ), numbered AS MATERIALIZED (
-        SELECT id, (SELECT slow_after FROM revision WHERE id = revision_id), row_number() OVER () AS place FROM picked
-    ), spawned AS (
-        UPDATE run
-        SET status = 'SPAWNED', executor_id = executor, slot = free_slots[place], claimed_at = at_time,
-            alert_at = at_time + slow_after, exit_code = NULL, error = NULL
-        FROM numbered
-        WHERE run.id = numbered.id
-        RETURNING run.id, place
-    )
-    SELECT array_agg(id ORDER BY place) INTO claimed FROM spawned;
-    RETURN claimed;
+        FOR NO KEY UPDATE SKIP LOCKED);
+    UPDATE run
+    SET status = 'SPAWNED', executor_id = executor, slot = free_slots[array_position(claimed, id)], claimed_at = at_time,
+        alert_at = at_time + (SELECT slow_after FROM revision WHERE id = revision_id), exit_code = NULL, error = NULL
+    WHERE id = ANY (claimed);
+    RETURN nullif(claimed, '{}');
 END $$;
 
 -- A person's own computer has left. Nothing else may take its run, so that does not start, and is not tried again.
@@ -93,7 +86,7 @@ END $$;
 -- when it is given, runs that an earlier claim granted, but whose answer never arrived, are handed over in its place.
 CREATE OR REPLACE FUNCTION qjs_exchange(
     executor bigint, results jsonb, reports jsonb, chunks jsonb, free_slots int[], held bigint[]
-) RETURNS jsonb LANGUAGE plpgsql AS $$
+) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     finished bigint[];
     claimed bigint[];
@@ -122,20 +115,19 @@ BEGIN
         RETURN '[]';
     END IF;
     RETURN (
-        SELECT jsonb_agg(jsonb_build_object(
-            'run', run.id, 'attempt', run.attempt, 'slot', run.slot, 'name', job.name, 'due_at', run.due_at,
-            'now', extract(epoch FROM qjs_now()), 'request', run.request,
-            'job', CASE WHEN revision.work IS NULL THEN revision.definition
-                        ELSE revision.definition || jsonb_build_object('steps', revision.work) END,
-            'earlier_steps', run.steps,
-            'needs_turn', job.failing OR revision.definition ? 'one_time'
-                          OR EXISTS (SELECT FROM dependency WHERE parent_id = run.job_id),
-            'secrets', CASE WHEN revision.secrets <> '{}'
-                THEN (SELECT jsonb_object_agg(name, sealed) FROM secret WHERE name = ANY (revision.secrets)) END
-        ) ORDER BY given.place)
-        FROM unnest(claimed) WITH ORDINALITY given (id, place)
-        JOIN run ON run.id = given.id
-        JOIN job ON job.id = run.job_id
-        JOIN revision ON revision.id = run.revision_id
+        SELECT json_agg(assignment) FROM (
+            SELECT run.id AS run, run.attempt, run.slot, job.name, run.due_at, date_part('epoch', qjs_now()) AS now,
+                   run.request, run.steps AS earlier_steps,
+                   CASE WHEN revision.work IS NULL THEN revision.definition
+                        ELSE revision.definition || jsonb_build_object('steps', revision.work) END AS job,
+                   job.failing OR revision.definition ? 'one_time'
+                       OR EXISTS (SELECT FROM dependency WHERE parent_id = run.job_id) AS needs_turn,
+                   CASE WHEN revision.secrets <> '{}'
+                       THEN (SELECT jsonb_object_agg(name, sealed) FROM secret WHERE name = ANY (revision.secrets))
+                   END AS secrets
+            FROM run JOIN job ON job.id = run.job_id JOIN revision ON revision.id = run.revision_id
+            WHERE run.id = ANY (claimed)
+            ORDER BY array_position(claimed, run.id)
+        ) assignment
     );
 END $$;

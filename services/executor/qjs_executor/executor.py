@@ -12,7 +12,7 @@ from prometheus_client import Counter, Gauge
 from qjs_contracts.statuses import Cause, Switched
 from qjs_executor.guard import GRACE_SECONDS, Attempt
 from qjs_executor.process_tree import end_descendants
-from qjs_executor.slot_handle import SlotHandle
+from qjs_executor.slot_handle import SlotHandle, start_slots
 from qjs_executor.store import Store
 from qjs_infra.embedded.packages import server_prefix
 from qjs_infra.logs import log, log_run
@@ -99,8 +99,8 @@ class Executor:
         while len(self.slots) < self._wanted_slots:
             self.slots.append(SlotHandle(len(self.slots) + 1, self._heard, self._slot_died))
         missing = [slot for slot in self.slots[: self._wanted_slots] if slot.process is None]
-        for slot in missing[:_SLOTS_PER_RENEWAL]:
-            await slot.start(self._me.machine or self._me.name)
+        if missing:
+            await start_slots(missing[:_SLOTS_PER_RENEWAL], self._me.machine or self._me.name)
         return len(missing) > _SLOTS_PER_RENEWAL
 
     async def renew(self) -> float | None:

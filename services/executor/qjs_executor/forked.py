@@ -19,6 +19,7 @@ from typing import Any
 from qjs_contracts.refusal import Refused
 from qjs_contracts.statuses import Cause
 from qjs_executor.guard import Failure
+from qjs_executor.process_tree import USUAL_SCHEDULING
 from qjs_executor.site import NOTHING_TO_DO, Site
 from qjs_executor.wire import Unpacker, pack
 from qjs_executor.workplace import Workplace, exit_failure
@@ -46,6 +47,8 @@ def _be_the_step(
 ) -> None:
     try:
         os.setsid()
+        if USUAL_SCHEDULING:
+            os.sched_setscheduler(0, *USUAL_SCHEDULING["scheduler"])
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         # Unwinds the step, so that its drafts are removed and its transactions rolled back.

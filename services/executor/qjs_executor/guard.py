@@ -9,6 +9,7 @@ import socket
 import threading
 import time
 from math import inf
+from typing import NoReturn
 
 from qjs_contracts.statuses import Cause
 from qjs_executor.process_tree import end_descendants
@@ -118,7 +119,7 @@ class Guard:
         finally:
             self.leave()
 
-    def leave(self) -> None:
+    def leave(self) -> NoReturn:
         """The executor has gone, and the job goes with it."""
         with self._changed:
             if self._attempt:

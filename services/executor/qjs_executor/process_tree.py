@@ -1,4 +1,4 @@
-"""Ending everything that a job started, however it detached itself."""
+"""What a slot asks of the system for its job's processes: above all to end them, however they detached themselves."""
 
 import fcntl
 import os
@@ -7,9 +7,13 @@ import sys
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from typing import Any
 
 _PR_SET_CHILD_SUBREAPER = 36
 _GIVE_UP_SECONDS = 5  # on a process that belongs to another user, or hangs in the kernel
+
+USUAL_SCHEDULING: dict[str, Any] = {}
+"""The options of posix_spawn that undo `stop_preempting` for a job."""
 
 
 def adopt_orphans() -> None:
@@ -19,6 +23,14 @@ def adopt_orphans() -> None:
 
         if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
             raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+
+
+def stop_preempting() -> None:
+    """When this thread is woken, it waits for a free core. In a burst, each interruption costs more than it saves."""
+    with suppress(OSError):
+        if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            USUAL_SCHEDULING["scheduler"] = os.SCHED_OTHER, os.sched_param(0)
 
 
 def tie_to_this_process(group: int, lifeline: int) -> None:

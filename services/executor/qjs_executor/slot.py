@@ -1,15 +1,16 @@
 """A slot: a small, long-lived child of the executor that runs one job at a time."""
 
+import gc
 import os
 import socket
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 from qjs_contracts.outcomes import is_quiet, report_is_due
 from qjs_contracts.statuses import Cause
 from qjs_executor import steps
 from qjs_executor.guard import Failure, Guard
-from qjs_executor.process_tree import adopt_orphans
+from qjs_executor.process_tree import adopt_orphans, stop_preempting
 from qjs_executor.steps.command import run_command
 from qjs_executor.steps.qfilestep import run_qfilestep
 from qjs_executor.steps.shell import run_shell
@@ -114,11 +115,10 @@ class _Attempt:
         self._link.send("done", result, self._workplace.output.take(last=True))
 
 
-def main(work_file: int, control_file: int) -> None:
-    for file in (work_file, control_file):
-        os.set_inheritable(file, False)
+def _serve(work_file: int, control_file: int) -> NoReturn:
     adopt_orphans()
     link, guard = Link(socket.socket(fileno=work_file)), Guard(socket.socket(fileno=control_file))
+    stop_preempting()
     child_ended = watch_children()
     try:
         link.send("ready", None, [])
@@ -130,5 +130,26 @@ def main(work_file: int, control_file: int) -> None:
         guard.leave()
 
 
+def _fork_slots(files: list[int]) -> None:
+    """One for each pair of sockets. Prints their ids, and leaves them for the executor to adopt.
+
+    Forks share their memory, and its addresses, so what one has brought into the processor's caches serves the next.
+    """
+    gc.freeze()
+    pids = []
+    for pair in zip(files[::2], files[1::2], strict=True):
+        if not (pid := os.fork()):
+            os.setsid()
+            os.dup2(2, 1)
+            for other in set(files) - set(pair):
+                os.close(other)
+            own = list(map(os.dup, pair))  # low enough for select, and closed to jobs
+            for file in pair:
+                os.close(file)
+            _serve(*own)
+        pids.append(pid)
+    print(*pids)
+
+
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]))
+    _fork_slots(list(map(int, sys.argv[1:])))

@@ -6,8 +6,10 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, cast
+
+import psutil
 
 from qjs_executor.wire import Unpacker, pack
 
@@ -30,22 +32,11 @@ class SlotHandle(asyncio.Protocol):
         self.number, self._on_message, self._on_death = number, on_message, on_death
         self.assignment: dict[str, Any] | None = None
         self.ready = False
-        self.process: subprocess.Popen[bytes] | None = None
+        self.process: psutil.Process | None = None
 
-    async def start(self, machine: str) -> None:
-        (work, its_work), (self._control, its_control) = socket.socketpair(), socket.socketpair()
-        self._control.setblocking(False)
-        self._unpacker = Unpacker()
-        with its_work, its_control:
-            files = (its_work.fileno(), its_control.fileno())
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-X", "utf8", "-m", "qjs_executor.slot", *map(str, files)],
-                pass_fds=files,
-                stdin=subprocess.DEVNULL,
-                env=_clean_environment(machine),
-                cwd="/",
-                start_new_session=True,
-            )
+    async def attach(self, pid: int, work: socket.socket, control: socket.socket) -> None:
+        control.setblocking(False)
+        self.process, self._control, self._unpacker = psutil.Process(pid), control, Unpacker()
         await asyncio.get_running_loop().connect_accepted_socket(lambda: self, work)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -59,8 +50,9 @@ class SlotHandle(asyncio.Protocol):
         self.ready = False
         self._control.close()
         if self.process:
-            self.process.kill()
-            self.process.wait()
+            with suppress(psutil.NoSuchProcess, ChildProcessError):  # only on Linux is it this process's child
+                self.process.kill()
+                os.waitpid(self.process.pid, 0)
             self.process = None
         self._on_death(self)
 
@@ -83,3 +75,20 @@ class SlotHandle(asyncio.Protocol):
         if self.process:
             with suppress(OSError):
                 self._control.send(pack(message))
+
+
+async def start_slots(slots: list[SlotHandle], machine: str) -> None:
+    with ExitStack() as open_ends:
+        ours, theirs = zip(*(map(open_ends.enter_context, socket.socketpair()) for _ in slots * 2), strict=True)
+        files = [end.fileno() for end in theirs]
+        pids = await asyncio.to_thread(
+            subprocess.check_output,
+            [sys.executable, "-P", "-X", "utf8", "-m", "qjs_executor.slot", *map(str, files)],
+            pass_fds=files,
+            stdin=subprocess.DEVNULL,
+            env=_clean_environment(machine),
+            cwd="/",
+            start_new_session=True,
+        )
+        for slot, pid, work, control in zip(slots, pids.split(), ours[::2], ours[1::2], strict=True):
+            await slot.attach(int(pid), work.dup(), control.dup())

@@ -11,7 +11,7 @@ from qjs_contracts.masking import Masker
 from qjs_contracts.placeholders import fill
 from qjs_contracts.statuses import Cause
 from qjs_executor.guard import GRACE_SECONDS, Failure, Guard
-from qjs_executor.process_tree import end_descendants, reap, tie_to_this_process
+from qjs_executor.process_tree import USUAL_SCHEDULING, end_descendants, reap, tie_to_this_process
 from qjs_executor.spool import FLUSH_SECONDS, Spool
 from qjs_executor.wire import Link
 
@@ -146,6 +146,7 @@ class Workplace:
                 file_actions=[*actions, (os.POSIX_SPAWN_DUP2, lifeline, _LIFELINE_FILE)],
                 setsid=True,
                 setsigdef=_SIGNALS,
+                **USUAL_SCHEDULING,
             )
 
         return self.run_child(step, arguments[0], start, {})
