@@ -1,6 +1,7 @@
 """The parts of `qjs up`, without its servers."""
 
 import os
+import socket
 import subprocess
 import sys
 
@@ -8,6 +9,8 @@ import pytest
 import trustme
 
 from qjs_cli.local.doors import outer_door
+from qjs_cli.local.home import Home
+from qjs_cli.local.layout import lay_out
 from qjs_infra.embedded.programs import free_port
 from qjs_infra.listening import Door
 
@@ -42,6 +45,19 @@ def test_a_service_is_restarted_though_that_cannot_be_recorded_and_its_last_line
     environment = os.environ | {"QJS_HOME": str(tmp_path)}
     subprocess.run([sys.executable, "-c", SUPERVISING], env=environment, check=True, timeout=120)
     assert "last words" in (tmp_path / "logs/notifier.log").read_text()
+
+
+def test_no_two_programs_are_given_one_port_and_a_taken_one_is_given_up(tmp_path, monkeypatch):
+    for name, value in {"HOME": tmp_path, "DATABASE_URL": "postgresql://own", "BROKER_URL": "amqp://own"}.items():
+        monkeypatch.setenv(f"QJS_{name}", str(value))
+    home, shared, kept = Home(), free_port(), free_port()
+    with socket.create_server(("127.0.0.1", taken := free_port())):
+        ports = {"console": shared, "executor probes": shared, "notifier probes": taken, "qfilestep probes": kept}
+        home.write("installation", {"ports": ports})
+        lay_out(home, "M1", None, None, {})
+    ports = home.read("installation")["ports"]
+    assert len(set(ports.values()) - {taken}) == len(ports) == 6
+    assert (ports["console"], ports["qfilestep probes"]) == (shared, kept)
 
 
 @pytest.mark.parametrize(

@@ -65,10 +65,12 @@ def lay_out(
     kept["slots"] = slots or kept.get("slots") or DEFAULT_SLOTS
     ports = kept.setdefault("ports", {"console": DEFAULT_PORT})
     ports["console"] = port or ports["console"]
+    promised: list[int] = []
 
     def port_of(name: str) -> int:
-        ports[name] = free_port(ports.get(name))
-        return int(ports[name])
+        promised.append(port := free_port(ports.get(name), promised))
+        ports[name] = port
+        return port
 
     def generated(name: str) -> str:
         return str(kept.setdefault("generated", {}).setdefault(name, secrets.token_hex(24)))
@@ -77,6 +79,7 @@ def lay_out(
     kept["door"] = kept.get("door", {}) | door
     # Other computers have been told this port, so it does not give way to another program as the rest do.
     outer = outer_door(kept["door"], ports["console"])
+    promised += [ports["console"]] if outer else []
     kept["outer_url"], local_port = outer and outer.url, port_of("console on loopback" if outer else "console")
     listening = [*outer.options, "--local-port", str(local_port)] if outer else ["--port", str(local_port)]
     environment = {"QJS_URL": f"http://127.0.0.1:{local_port}", "QJS_TOKEN": f"qjs_{generated('token')}"}

@@ -4,10 +4,15 @@ import random
 import signal
 import socket
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import Any, Protocol
+
+# Outside the range from which the system gives ports to outgoing connections, so that they stay free.
+_PORTS = range(20000, 32000)
+_NEXT_PORTS = cycle(random.sample(_PORTS, len(_PORTS)))
 
 
 class Started(Protocol):
@@ -48,11 +53,10 @@ def is_free(port: int) -> bool:
     return True
 
 
-def free_port(wanted: int | None = None) -> int:
-    """Outside the range from which the system gives ports to outgoing connections, so that it stays free."""
-    if wanted and is_free(wanted):
-        return wanted
-    return next(port for port in random.sample(range(20000, 32000), 1000) if is_free(port))
+def free_port(wanted: int | None = None, promised: Collection[int] = ()) -> int:
+    """`promised` are those that nobody listens on yet, but will. Others than `wanted` are not given out twice."""
+    candidates = chain([wanted] if wanted else [], islice(_NEXT_PORTS, len(_PORTS)))
+    return next(port for port in candidates if port not in promised and is_free(port))
 
 
 def accepts(port: int) -> bool:
