@@ -1,6 +1,7 @@
 """Calls into `routines/` that several services make. The caller has the turn."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -11,6 +12,13 @@ from qjs_infra.database import as_json, execute, fetch_value
 
 EVERYTHING = "everything"
 """The key that has every waiting run looked at again, apart from those in line for a lock."""
+
+# By its age, since only the scheduler's clock is that of the events. A statement stamps its events as it begins.
+_OLDEST_WRITER = """
+SELECT qjs_now() - max(clock_timestamp() - xact_start) - interval '1 second' FROM pg_stat_activity
+WHERE datname = current_database() AND pid IN (
+    SELECT pid FROM pg_locks WHERE relation = CAST('event' AS regclass) AND mode = 'RowExclusiveLock')
+"""
 
 
 async def wake(db: AsyncConnection, *keys: str) -> None:
@@ -53,6 +61,12 @@ async def record(
         await execute(
             db, "SELECT qjs_record(:runs, :type, :actor, :urgent)", runs=runs, type=event, actor=actor, urgent=urgent
         )
+
+
+async def events_unsettled_since(db: AsyncConnection) -> datetime | None:
+    """From this time on, events may yet appear among those that are there: their transaction has still to commit."""
+    since: datetime | None = await fetch_value(db, _OLDEST_WRITER)
+    return since
 
 
 async def recall(db: AsyncConnection, runs: Sequence[int]) -> None:

@@ -2,7 +2,9 @@ import asyncio
 import html
 import re
 
+from qjs_contracts.events import Event
 from qjs_infra.lan_mail import post_to_inboxes
+from qjs_infra.transitions import log_event
 from tests.support.office import on
 from tests.support.people import is_among, routes_of, visitor_of
 
@@ -177,6 +179,18 @@ async def test_the_log_pages_through_just_what_was_asked_for(office, hand):
     assert await keys_on(viewer, "/log?day=2027-02-28") == []
     assert "Did you mean" in (await viewer.get("/log?job=ofen")).text
     assert "not a date" in (await viewer.get("/log?day=soon")).text
+
+
+async def test_a_follower_of_the_log_does_not_pass_an_event_that_has_yet_to_commit(office):
+    await office.apply({"early": {}})
+    await office.wait(60)
+    async with office.engine.begin() as slow:
+        await log_event(slow, Event.CONFIGURATION_CHANGED, detail="slow")
+        await office.apply({"quick": {}})
+        *_, last = await office.get("events", after=0)
+        assert last["job"] == "early"
+    rest = await office.get("events", after=last["id"])
+    assert [event["job"] or event["data"]["detail"] for event in rest] == ["slow", "quick"]
 
 
 async def test_long_lists_of_mail_jobs_and_people_are_paged_and_each_has_only_their_own(office):

@@ -12,15 +12,17 @@ import pytest
 from aiormq import AMQPConnectionError, ChannelAccessRefused
 
 from qjs_cli.restoring.replacing import Target, restore
+from qjs_contracts.events import Event
 from qjs_dispatcher.relay import relay
 from qjs_dispatcher.subscribers import keep_subscribers, past_events
 from qjs_infra.backup_file import BackupReader
 from qjs_infra.broker import Broker
 from qjs_infra.broker_admin import BrokerAdmin, broker_admin
-from qjs_infra.database import Database
+from qjs_infra.database import Database, fetch_value
 from qjs_infra.embedded.programs import free_port
 from qjs_infra.replays import replay_some
 from qjs_infra.subscribers import take_off_broker
+from qjs_infra.transitions import log_event
 from qjs_infra.vault import Vault
 from tests.support.office import KEY, TOKEN, on
 from tests.support.people import Visitor, visitor_of
@@ -222,6 +224,22 @@ async def test_a_lost_queue_comes_back_with_all_that_had_not_been_read(post, off
     assert (without_api["on_broker"], "QJS_BROKER_API_URL" in without_api["trouble"]) == (False, True)
     assert (await post.look())["trouble"] is None
     assert jobs_in(await post.read_replay(subscription)) == ["in-the-outbox", "unread", "meanwhile"]
+
+
+async def test_nothing_counts_as_read_since_a_change_began_that_has_yet_to_commit(post, office):
+    async def unread_for():
+        await post.look()
+        return (await office.sql("SELECT qjs_now() - read_up_to FROM subscriber"))[0][0]
+
+    await post.subscribe("JobCreated")
+    await post.relay()
+    await office.wait(600)
+    async with office.engine.begin() as slow:
+        await log_event(slow, Event.CONFIGURATION_CHANGED, detail="slow")
+        age = await fetch_value(slow, "SELECT clock_timestamp() - now()")
+        held_back = await unread_for()
+        await slow.rollback()
+    assert held_back >= await unread_for() + age
 
 
 async def test_a_restore_leaves_subscribers_as_the_broker_has_them(post, office):

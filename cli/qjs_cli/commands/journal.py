@@ -1,7 +1,6 @@
 """What has been written down: the scheduler's log, LAN mail, and deliveries."""
 
 import json
-from collections import deque
 from typing import Annotated, Any, Literal
 
 import typer
@@ -66,17 +65,13 @@ def events(
     show(latest)
     if not follow:
         return
-    # An event can commit after one with a higher id, so each poll looks back over the last few.
-    marks = deque([latest[-1]["id"] if latest else 0], maxlen=5)
-    shown: set[int] = set()
 
-    def look_back() -> Any:
-        return get("events", after=marks[0], limit=len(shown) + _FOLLOW_PAGE, **wanted)
+    def next_page() -> Any:
+        return get("events", after=latest[-1]["id"] if latest else 0, limit=_FOLLOW_PAGE, **wanted)
 
-    for found in polls(look_back):
-        show([event for event in found if event["id"] not in shown])
-        marks.append(found[-1]["id"] if found else marks[-1])
-        shown = {event["id"] for event in found if event["id"] > marks[0]}
+    for found in polls(next_page, pause=lambda found: len(found) < _FOLLOW_PAGE):
+        show(found)
+        latest = found or latest
 
 
 @commands.command()

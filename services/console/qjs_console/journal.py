@@ -11,7 +11,7 @@ from qjs_contracts.outcomes import report_is_due
 from qjs_contracts.refusal import Refused, Unknown
 from qjs_contracts.statuses import ACTIVE, Status
 from qjs_infra.database import execute, fetch, fetch_column, fetch_one, fetch_value
-from qjs_infra.transitions import log_event
+from qjs_infra.transitions import events_unsettled_since, log_event
 
 _EVENTS = """SELECT id, type, at, data ->> 'job' AS job, run_id AS run, machine, actor AS "by", data FROM event"""
 
@@ -58,7 +58,10 @@ async def list_events(
     by: str | None = None,
     troubles: bool = False,
 ) -> list[EventView]:
-    """Oldest first: the latest `limit` or, with `after`, the first `limit` that follow it."""
+    """Oldest first: the latest `limit` or, with `after`, the first `limit` that follow it and can no longer be overtaken."""
+    if after is not None:
+        unsettled = await _first_unsettled(db)
+        before = unsettled if before is None else min(before, unsettled)
     # A range, and not =, makes PostgreSQL take that column's index, and never walk through all events by id.
     filters = {
         "job_id BETWEEN job.id AND job.id": jobs,
@@ -79,6 +82,13 @@ async def list_events(
         by = await fetch_value(db, "SELECT name FROM person WHERE key = :key", key=by.casefold()) or by
     rows = await fetch(db, sql, jobs=jobs, run=run, by=by, after=after, before=before, limit=limit)
     return [EventView.model_validate(row) for row in sorted(rows, key=lambda row: row.id)]
+
+
+async def _first_unsettled(db: AsyncConnection) -> int:
+    """No event will yet appear below this id. One may commit long after another with a higher id."""
+    next_id: int = await fetch_value(db, "SELECT coalesce(max(id), 0) + 1 FROM event")
+    since = await events_unsettled_since(db)
+    return min(next_id, await first_event_since(db, since)) if since else next_id
 
 
 async def first_event_since(db: AsyncConnection, moment: datetime) -> int:

@@ -15,16 +15,18 @@ from qjs_infra.database import Record, execute, fetch, fetch_column, fetch_one, 
 from qjs_infra.logs import log
 from qjs_infra.replays import Page, ask_for_replay
 from qjs_infra.subscribers import allow_slow_broker, put_on_broker, queue_of
+from qjs_infra.transitions import events_unsettled_since
 
 OpenAdmin = Callable[[], AbstractAsyncContextManager[BrokerAdmin]]
 
 _LOOK_SECONDS = 2
 _IDS_A_PAGE = 50_000
 
-# Every event from before this time is on the broker. The margin is for transactions that have yet to commit.
+# Every event from before this time is on the broker. The margin is for those that the broker has yet to put on its disk.
 _PUBLISHED_UP_TO = f"""
 SELECT least(
     qjs_now(),
+    CAST(:unsettled AS timestamptz),
     {OLDEST_UNPUBLISHED},
     (SELECT min(made_at) FROM batch WHERE unpublished)
 ) - interval '1 minute'
@@ -84,7 +86,7 @@ async def keep_subscribers(engine: AsyncEngine, broker: Broker, open_admin: Open
             return None
         if not broker.connected:
             return _LOOK_SECONDS
-        published_up_to = await fetch_value(db, _PUBLISHED_UP_TO)
+        published_up_to = await fetch_value(db, _PUBLISHED_UP_TO, unsettled=await events_unsettled_since(db))
         for name in names:
             await allow_slow_broker(db)
             if subscriber := await fetch_one(db, _TAKE, name=name):

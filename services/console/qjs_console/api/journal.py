@@ -28,7 +28,10 @@ async def events(
     before: MaybeId = None,
     limit: Limit = 100,
 ) -> list[EventView]:
-    """The scheduler's log, oldest first."""
+    """The scheduler's log, oldest first.
+
+    To follow it, give the last id as `after`. None is skipped: while a change is being written, later events wait for it.
+    """
     jobs = None if job is None else await jobs_ever_called(db, caller, job)
     return await journal.list_events(
         db, jobs=jobs, run=run, audit=audit, troubles=troubles, by=by, after=after, before=before, limit=limit
