@@ -145,6 +145,16 @@ def test_a_killed_executor_stays_idle_through_a_restart_until_it_is_resumed(firm
     assert firm.wait_for(waiting)["status"] == "SUCCESS"
 
 
+def test_slots_outgrow_the_limit_on_open_files_and_their_jobs_keep_it(firm, tmp_path, monkeypatch):
+    (limited := tmp_path / "qjs").write_text(f'#!/bin/sh\nulimit -Sn 100\nexec {firm.program} "$@"\n')
+    limited.chmod(0o700)
+    monkeypatch.setattr(firm, "program", limited)
+    executor = psutil.Process(firm.serve("executor", "--machine", "MANY", "--slots", "64").pid)
+    until(lambda: len(executor.children()) == 64)
+    assert firm.output(firm.run("limited", {"machine": "MANY", "steps": [{"shell": "ulimit -n"}]})) == b"100\n"
+    executor.terminate()
+
+
 def test_an_idle_executor_does_not_wait_behind_a_busy_sibling(firm, tmp_path):
     for _ in range(2):
         firm.serve("executor", "--machine", "PAIR", "--slots", "1")

@@ -12,12 +12,14 @@ import typer
 
 from qjs_cli.local.home import DEFAULT_PORT, DEFAULT_SLOTS, Home, machine_name
 from qjs_cli.printing import Json, local_time, print_json, print_table, tell
+from qjs_contracts.machines import MOST_SLOTS
 from qjs_contracts.refusal import Refused
 
 commands = typer.Typer()
 Machine = Annotated[str | None, typer.Option(help="The executor's machine. By default, this computer's name.")]
 Slots = Annotated[
-    int | None, typer.Option(min=1, max=1024, help="Jobs at once for an executor (4), or chunks for qfilestep (3).")
+    int | None,
+    typer.Option(min=1, max=MOST_SLOTS, help="Jobs at once for an executor (4), or chunks for qfilestep (3)."),
 ]
 Port = Annotated[int | None, typer.Option(min=1, max=65535, help=f"The console's port. At first, {DEFAULT_PORT}.")]
 Host = Annotated[str | None, typer.Option(help="The address that the console listens on. At first, 127.0.0.1.")]

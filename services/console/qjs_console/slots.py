@@ -4,13 +4,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_contracts.admission import MACHINES
 from qjs_contracts.events import Event
+from qjs_contracts.machines import MOST_SLOTS
 from qjs_contracts.refusal import Refused, Unknown
 from qjs_contracts.schedule_words import listed
 from qjs_infra.database import execute, fetch
 from qjs_infra.state import read_state
 from qjs_infra.transitions import log_event, wake
-
-MOST_SLOTS = 1024
 
 # One that was killed keeps its row for a while, beside that of its successor.
 _EXECUTORS = """

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import resource
 import socket
 import sys
 from typing import Any, NoReturn
@@ -130,11 +131,12 @@ def _serve(work_file: int, control_file: int) -> NoReturn:
         guard.leave()
 
 
-def _fork_slots(files: list[int]) -> None:
+def _fork_slots(most_files: int, *files: int) -> None:
     """One for each pair of sockets. Prints their ids, and leaves them for the executor to adopt.
 
     Forks share their memory, and its addresses, so what one has brought into the processor's caches serves the next.
     """
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     gc.freeze()
     pids = []
     for pair in zip(files[::2], files[1::2], strict=True):
@@ -152,4 +154,4 @@ def _fork_slots(files: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    _fork_slots(list(map(int, sys.argv[1:])))
+    _fork_slots(*map(int, sys.argv[1:]))

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import resource
 import socket
 import subprocess
 import sys
@@ -11,10 +12,12 @@ from typing import Any, cast
 
 import psutil
 
+from qjs_contracts.machines import MOST_SLOTS
 from qjs_executor.wire import Unpacker, pack
 
 # All that a job inherits from the executor's environment.
 _PASSED_ON = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR", "PYTHONPATH")
+_USUAL_FILES, _MOST_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)
 
 
 def _clean_environment(machine: str) -> dict[str, str]:
@@ -78,12 +81,14 @@ class SlotHandle(asyncio.Protocol):
 
 
 async def start_slots(slots: list[SlotHandle], machine: str) -> None:
+    """Their sockets come on top of the usual limit on open files, which they go back to for their jobs' sake."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(_USUAL_FILES + 2 * MOST_SLOTS, _MOST_FILES), _MOST_FILES))
     with ExitStack() as open_ends:
         ours, theirs = zip(*(map(open_ends.enter_context, socket.socketpair()) for _ in slots * 2), strict=True)
         files = [end.fileno() for end in theirs]
         pids = await asyncio.to_thread(
             subprocess.check_output,
-            [sys.executable, "-P", "-X", "utf8", "-m", "qjs_executor.slot", *map(str, files)],
+            [sys.executable, "-P", "-X", "utf8", "-m", "qjs_executor.slot", *map(str, [_USUAL_FILES, *files])],
             pass_fds=files,
             stdin=subprocess.DEVNULL,
             env=_clean_environment(machine),

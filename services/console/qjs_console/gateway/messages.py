@@ -7,8 +7,8 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from qjs_console.fields import MOST_ID
-from qjs_console.slots import MOST_SLOTS
 from qjs_console.views import ErrorView, StepView
+from qjs_contracts.machines import MOST_SLOTS
 from qjs_contracts.statuses import Cause
 from qjs_infra.surveys import Findings
 
