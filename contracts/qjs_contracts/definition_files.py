@@ -47,14 +47,14 @@ def _in_words(file: str | None, tree: Any, path: Path, message: str) -> str:
 
 @dataclass(frozen=True)
 class DefinitionFile:
-    file: str | None
+    name: str | None
     """None for jobs that are stored already."""
     tree: Any
     definitions: Definitions
 
     def at(self, path: Path, message: str) -> str:
         """`message`, led by the file, the line and the name of what stands at `path`."""
-        return _located(self.file, self.tree, path, message)
+        return _located(self.name, self.tree, path, message)
 
 
 def _explain(error: ErrorDetails) -> tuple[Path, str]:
@@ -83,13 +83,13 @@ def read_definition_files(files: list[tuple[str, str]]) -> list[DefinitionFile]:
     """Check each (name, text) by itself. What needs the other definitions is checked when they are applied."""
     if sum(len(text) for _, text in files) > MOST_CHARACTERS:
         raise Refused("the files hold more than 64 MB together. Apply them in parts.")
-    documents, problems = [], []
+    read, problems = [], []
     for file, text in files:
         for tree in read_yaml(file, text):
             try:
-                documents.append(DefinitionFile(file, tree, Definitions.model_validate(tree)))
+                read.append(DefinitionFile(file, tree, Definitions.model_validate(tree)))
             except ValidationError as invalid:
                 problems += [_located(file, tree, *_explain(error)) for error in invalid.errors()]
     if problems:
         raise Refused(*problems)
-    return documents
+    return read

@@ -127,14 +127,14 @@ def _joined_surrogates(found: re.Match[str]) -> str:
 
 
 def read_yaml(file: str, text: str) -> list[Any]:
-    """The documents of a file that are not empty."""
+    """A tree for each part of a file, between its `---` lines, that is not empty."""
     if text.lstrip().startswith("{"):
         # JSON spells a character past U+FFFF as two escapes, which YAML does not allow.
         text = _JSON_SURROGATES.sub(_joined_surrogates, text)
     events = iter(yaml.parse(text, yaml.CBaseLoader))
     builder = _Builder(file, events)
     try:
-        documents = [builder.value(next(events), 0) for event in events if isinstance(event, yaml.DocumentStartEvent)]
+        trees = [builder.value(next(events), 0) for event in events if isinstance(event, yaml.DocumentStartEvent)]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         cause = f"{error.problem}"
@@ -146,4 +146,4 @@ def read_yaml(file: str, text: str) -> list[Any]:
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n")
         raise Refused(f"{file}:{line + 1}: not valid YAML: {error.reason}") from None
-    return [document for document in documents if document not in _NOTHING]
+    return [tree for tree in trees if tree not in _NOTHING]

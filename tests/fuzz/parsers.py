@@ -88,8 +88,8 @@ def crontab(text):
     except Refused as refusal:
         assert str(refusal).startswith("crontab:")  # noqa: PT017
         return
-    (document,) = read_definition_files([("jobs.yaml", as_yaml({"jobs": move.jobs}))])
-    assert list(document.definitions.jobs) == list(move.jobs), "what is printed can be applied"
+    (file,) = read_definition_files([("jobs.yaml", as_yaml({"jobs": move.jobs}))])
+    assert list(file.definitions.jobs) == list(move.jobs), "what is printed can be applied"
 
 
 def duration(text):

@@ -76,7 +76,7 @@ async def switch_rule(db: AsyncConnection, vault: Vault, caller: Caller, name: s
 
 async def trial_requests(db: AsyncConnection, caller: Caller, asked: RuleTrial) -> list[dict[str, Any]]:
     """For the errand `preview`."""
-    ((name, rule),) = entries.documents_of("rule", {asked.name: asked.definition})[0].definitions.rules.items()
+    ((name, rule),) = entries.files_of("rule", {asked.name: asked.definition})[0].definitions.rules.items()
     if asked.job:
         job = await find_job(db, caller, asked.job)
         scans = [

@@ -47,9 +47,9 @@ class Edit(BaseModel):
 async def apply_definitions(caller: Admin, request: Request, vault: Secrets, given: Files) -> Applied:
     """Create or update what the files define, all or none, and leave the rest alone."""
     with in_bulk():
-        documents = await asyncio.to_thread(read_definition_files, [(file.name, file.text) for file in given.files])
+        files = await asyncio.to_thread(read_definition_files, [(file.name, file.text) for file in given.files])
         async with editing(request.app.state.engine) as db:
-            return await apply(db, vault, caller.name, documents, dry_run=given.dry_run, overwrite=given.overwrite)
+            return await apply(db, vault, caller.name, files, dry_run=given.dry_run, overwrite=given.overwrite)
 
 
 @router.get("/definitions", response_class=PlainTextResponse)

@@ -87,11 +87,11 @@ def _summary(plan: Plan, warnings: list[str]) -> Applied:
     return Applied(changes=changes, unchanged=plan.unchanged, warnings=warnings_of(plan) + warnings)
 
 
-async def _plan(db: AsyncConnection, vault: Vault, documents: list[DefinitionFile]) -> Plan:
+async def _plan(db: AsyncConnection, vault: Vault, files: list[DefinitionFile]) -> Plan:
     """The other jobs are read only when they are missed: as one that a file names, or as the nearest to a wrong name."""
     with suppress(Refused):
-        return await asyncio.to_thread(Plan, documents, await read_present(db, vault, documents))
-    return await asyncio.to_thread(Plan, documents, await read_present(db, vault, documents, every_job=True))
+        return await asyncio.to_thread(Plan, files, await read_present(db, vault, files))
+    return await asyncio.to_thread(Plan, files, await read_present(db, vault, files, every_job=True))
 
 
 async def _write(db: AsyncConnection, vault: Vault, plan: Plan, author: str) -> None:
@@ -114,14 +114,14 @@ async def apply(
     db: AsyncConnection,
     vault: Vault,
     author: str,
-    documents: list[DefinitionFile],
+    files: list[DefinitionFile],
     *,
     dry_run: bool,
     overwrite: bool = False,
 ) -> Applied:
     """`db` comes from `editing`."""
-    documents = documents + await stored_callers(db, documents)
-    plan = await _plan(db, vault, documents)
+    files = files + await stored_callers(db, files)
+    plan = await _plan(db, vault, files)
     await check_renames(db, plan)
     warnings = await check_edits(db, plan, overwrite=overwrite) + await check_against_tables(db.engine, vault, plan)
     if not dry_run:

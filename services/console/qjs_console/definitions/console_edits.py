@@ -34,7 +34,7 @@ class _Given:
     """A definition as it stands, and as a file or a form would have it."""
 
     entry: str
-    document: DefinitionFile
+    file: DefinitionFile
     path: Path
     before: dict[str, Any] | None
     after: dict[str, Any]
@@ -47,25 +47,25 @@ class _Given:
 
 def _given(plan: Plan) -> Iterator[_Given]:
     old, new = plan.present.configuration, plan.configuration
-    for document in (document for document in plan.documents if document.file):
-        given = document.definitions
+    for file in (file for file in plan.files if file.name):
+        given = file.definitions
         for name in given.jobs:
             if known := (change := plan.changes.named[name.casefold()]).known:
-                yield _Given(f"jobs:{known.id}", document, ["jobs", name], known.definition, change.definition)
+                yield _Given(f"jobs:{known.id}", file, ["jobs", name], known.definition, change.definition)
         for name, rule in given.rules.items():
             before = plan.present.rules.get(key := name.casefold())
-            yield _Given(f"rules:{key}", document, ["rules", name], before[1] if before else None, rule.stored())
+            yield _Given(f"rules:{key}", file, ["rules", name], before[1] if before else None, rule.stored())
         for key in sorted(given.settings.model_fields_set):  # a file leaves alone those that it does not give
             was, now = ({key: one.stored()["settings"].get(key)} for one in (old, new))
-            yield _Given(f"settings:{key}", document, ["settings"], was, now)
+            yield _Given(f"settings:{key}", file, ["settings"], was, now)
         if given.accounts:
             stored = old.accounts.stored() if old.accounts else None
-            yield _Given("accounts", document, ["accounts"], stored, given.accounts.stored())
+            yield _Given("accounts", file, ["accounts"], stored, given.accounts.stored())
         for section in NAMED_SECTIONS:
             for name in getattr(given, section):
                 # From the merged configuration, in which passwords have become secrets.
                 first, last = (getattr(one, section).get(name) for one in (old, new))
-                yield _Given(f"{section}:{name}", document, [section, name], first and first.stored(), last.stored())
+                yield _Given(f"{section}:{name}", file, [section, name], first and first.stored(), last.stored())
 
 
 async def note_rename(db: AsyncConnection, job: int, former: str, author: str) -> None:
@@ -77,7 +77,7 @@ async def _renames(db: AsyncConnection, plan: Plan) -> list[tuple[Record, str | 
     if not (renames := await fetch(db, _RENAMED)):
         return []
     found: list[tuple[Record, str | None]] = []
-    files = [one for one in plan.documents if one.file not in (FORM, None)]
+    files = [one for one in plan.files if one.name not in (FORM, None)]
     places = {name.casefold(): (one, name) for one in files for name in one.definitions.jobs}
     for edit in renames:
         old, new = edit.entry.removeprefix("renamed:"), edit.name.casefold()
@@ -91,7 +91,7 @@ async def _renames(db: AsyncConnection, plan: Plan) -> list[tuple[Record, str | 
 
 async def check_edits(db: AsyncConnection, plan: Plan, *, overwrite: bool) -> list[str]:
     """Refuses files that change a key which was last set in the console. With `overwrite`, lists those keys."""
-    files = {one.entry: one for one in _given(plan) if one.document.file != FORM and one.changed_keys}
+    files = {one.entry: one for one in _given(plan) if one.file.name != FORM and one.changed_keys}
     found = [complaint for _, complaint in await _renames(db, plan) if complaint][: MOST_PROBLEMS - 1]
     for edit in await fetch(db, "SELECT * FROM edit WHERE entry = ANY (:given) ORDER BY 1, 2", given=list(files)):
         if edit.key in (one := files[edit.entry]).changed_keys and len(found) < MOST_PROBLEMS - 1:
@@ -99,7 +99,7 @@ async def check_edits(db: AsyncConnection, plan: Plan, *, overwrite: bool) -> li
             shown = "its default" if value is None else shorten(json.dumps(value, ensure_ascii=False), 120)
             when = spoken(edit.made_at, plan.present.configuration.zone)
             said = f"this undoes a change by {edit.author}, who set {edit.key} to {shown} on {when}."
-            found.append(one.document.at(one.path, said))
+            found.append(one.file.at(one.path, said))
     if found and not overwrite:
         raise Conflict(*found, _WAY_OUT)
     return found
@@ -108,8 +108,8 @@ async def check_edits(db: AsyncConnection, plan: Plan, *, overwrite: bool) -> li
 async def note_edits(db: AsyncConnection, plan: Plan, author: str) -> None:
     """A form's changes are remembered until a file gives the same definition."""
     given = list(_given(plan))
-    caught_up = [one.entry for one in given if one.document.file != FORM or one.before is None]
+    caught_up = [one.entry for one in given if one.file.name != FORM or one.before is None]
     caught_up += [edit.entry for edit, _ in await _renames(db, plan)]
     await execute(db, "DELETE FROM edit WHERE entry = ANY (:entries)", entries=caught_up)
-    if pairs := [[one.entry, key] for one in given if one.document.file == FORM for key in one.changed_keys]:
+    if pairs := [[one.entry, key] for one in given if one.file.name == FORM for key in one.changed_keys]:
         await execute(db, _NOTE, pairs=as_json(pairs), author=author)

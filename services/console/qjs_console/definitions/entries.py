@@ -87,7 +87,7 @@ def check_version(kind: str, name: str, entry: Entry | None, version: str | None
         )
 
 
-def documents_of(kind: str, given: Mapping[str, dict[str, Any]]) -> list[DefinitionFile]:
+def files_of(kind: str, given: Mapping[str, dict[str, Any]]) -> list[DefinitionFile]:
     """Read as a file would be, so that the same rules and limits hold."""
     try:
         text = as_yaml({section_of(kind): next(iter(given.values())) if kind in SINGLE else dict(given)})
@@ -100,17 +100,17 @@ async def save(
     db: AsyncConnection, vault: Vault, caller: Caller, kind: str, given: Mapping[str, dict[str, Any]], *, dry_run: bool
 ) -> Applied:
     """`db` comes from `editing`, and the versions have been checked in it."""
-    (document,) = documents = documents_of(kind, given)
+    (file,) = files = files_of(kind, given)
     if kind == "settings":  # unlike a file, a form gives them all, so one that is left out returns to its default
-        document.definitions.settings.model_fields_set.update(Settings.model_fields)
+        file.definitions.settings.model_fields_set.update(Settings.model_fields)
     if not caller.role.covers(Role.ADMIN):
         if kind != "job":
             raise Forbidden(f"only an administrator may define a {kind}.")
-        for name, job in document.definitions.jobs.items():
+        for name, job in file.definitions.jobs.items():
             before, after = await look_up(db, kind, name), job.stored()
             if before is None or job.renamed_from or before.name != name:
                 raise Forbidden("only an administrator may create or rename a job.")
             keys = {key for key in before.definition | after if before.definition.get(key) != after.get(key)}
             if beyond := sorted(keys - OPERATORS_KEYS):
                 raise Forbidden(f"only an administrator may change the {listed(beyond)} of a job.")
-    return await apply(db, vault, caller.name, documents, dry_run=dry_run)
+    return await apply(db, vault, caller.name, files, dry_run=dry_run)

@@ -27,7 +27,7 @@ from qjs_contracts.yaml_tree import Path
 class JobChange:
     name: str
     job: Job
-    document: DefinitionFile
+    file: DefinitionFile
     known: KnownJob | None
     definition: dict[str, Any] = field(default_factory=dict)
     steps: list[dict[str, Any]] = field(default_factory=list)
@@ -55,12 +55,12 @@ class JobChange:
         return not {"schedule", "zone", "calendar", "not_before", "expires", "active"}.isdisjoint(self.changed_keys)
 
     def at(self, path: Path, message: str) -> str:
-        return self.document.at(["jobs", self.name, *path], message)
+        return self.file.at(["jobs", self.name, *path], message)
 
 
 class JobChanges:
-    def __init__(self, documents: list[DefinitionFile], present: Present, configuration: Configuration) -> None:
-        self._documents, self.present, self.configuration = documents, present, configuration
+    def __init__(self, files: list[DefinitionFile], present: Present, configuration: Configuration) -> None:
+        self._files, self.present, self.configuration = files, present, configuration
         self.named: dict[str, JobChange] = {}
         self._match_jobs()
 
@@ -69,9 +69,9 @@ class JobChanges:
 
     def _match_jobs(self) -> None:
         self._former: dict[str, str] = {}
-        for document in self._documents:
-            for name, job in document.definitions.jobs.items():
-                self.named[name.casefold()] = JobChange(name, job, document, self.present.jobs.get(name.casefold()))
+        for file in self._files:
+            for name, job in file.definitions.jobs.items():
+                self.named[name.casefold()] = JobChange(name, job, file, self.present.jobs.get(name.casefold()))
         for key, change in self.named.items():
             former = (change.job.renamed_from or "").casefold()
             if change.known is None and former in self.present.jobs:

@@ -49,9 +49,9 @@ def _spoken(time: datetime) -> str:
 async def outlook(db: AsyncConnection, vault: Vault, name: str, definition: Mapping[str, Any]) -> ScheduleOutlook:
     """Only the job's times are looked at, so the rest of it may be half written."""
     timing = {key: definition[key] for key in _TIMING if key in definition}
-    documents = entries.documents_of("job", {name: timing | {"machine": "any", "steps": {"command": "true"}}})
-    plan = await asyncio.to_thread(Plan, documents, await read_present(db, vault, documents))
-    job, configuration = documents[0].definitions.jobs[name], plan.configuration
+    files = entries.files_of("job", {name: timing | {"machine": "any", "steps": {"command": "true"}}})
+    plan = await asyncio.to_thread(Plan, files, await read_present(db, vault, files))
+    job, configuration = files[0].definitions.jobs[name], plan.configuration
     times = islice(configuration.timetable(job).times_after(plan.present.now), 5)
     return ScheduleOutlook(
         words=configuration.runs_in_words(job) if job.schedule else "",

@@ -18,28 +18,28 @@ from qjs_contracts.yaml_tree import Path
 
 
 class Plan:
-    def __init__(self, documents: list[DefinitionFile], present: Present) -> None:
-        self.present, self.documents = present, documents
+    def __init__(self, files: list[DefinitionFile], present: Present) -> None:
+        self.present, self.files = present, files
         self.secrets: dict[str, str] = {}
         self.configured: list[tuple[str, str, str]] = []
         """(kind, name, created or updated), for what is not a job."""
         self.unchanged = 0
         self._refuse(self._duplicates())
         self.configuration = self._merge()
-        self.changes = JobChanges(documents, present, self.configuration)
+        self.changes = JobChanges(files, present, self.configuration)
         self._refuse(self._configuration_problems())
         self._refuse(self.changes.problems())
         self._refuse(self.changes.cycles())
         self.jobs = [change for change in self.changes.named.values() if change.changed_keys]
-        self.unchanged += sum(bool(one.document.file) and not one.changed_keys for one in self.changes.named.values())
+        self.unchanged += sum(bool(one.file.name) and not one.changed_keys for one in self.changes.named.values())
         self.all_rules = dict(present.rules)
         self.rules = list(self._merge_rules())
         """The names of those that change."""
         self.triggers = {rule["trigger"] for _, rule in self.all_rules.values() if rule.get("active", True)}
 
     def _merge_rules(self) -> Iterator[str]:
-        for document in self.documents:
-            for name, rule in document.definitions.rules.items():
+        for file in self.files:
+            for name, rule in file.definitions.rules.items():
                 before = self.all_rules.get(name.casefold())
                 self.all_rules[name.casefold()] = after = name, rule.stored()
                 self._note("rule", name, before, after)
@@ -53,13 +53,13 @@ class Plan:
 
     def _duplicates(self) -> Iterator[str]:
         seen: dict[tuple[str, str], tuple[DefinitionFile, str]] = {}
-        for document in self.documents:
+        for file in self.files:
             for section in ("jobs", "rules", *NAMED_SECTIONS):
-                for name in document.tree.get(section) or {}:
-                    first, spelled = seen.setdefault((section, name.casefold()), (document, name))
-                    if first is not document or spelled != name:
+                for name in file.tree.get(section) or {}:
+                    first, spelled = seen.setdefault((section, name.casefold()), (file, name))
+                    if first is not file or spelled != name:
                         place = first.at([section, spelled], "").partition(": ")[0]
-                        yield document.at([section, name], f"it is also defined at {place}")
+                        yield file.at([section, name], f"it is also defined at {place}")
 
     def _note(self, kind: str, name: str, before: Any, after: Any, *, secrets_changed: bool = False) -> None:
         if before == after and not secrets_changed:
@@ -69,8 +69,8 @@ class Plan:
 
     def _merge(self) -> Configuration:
         merged = self.present.configuration.model_copy(deep=True)
-        for document in self.documents:
-            given: Definitions = document.definitions
+        for file in self.files:
+            given: Definitions = file.definitions
             for key in sorted(given.settings.model_fields_set):
                 self._note("setting", key, *([one.settings.stored().get(key)] for one in (merged, given)))
                 setattr(merged.settings, key, getattr(given.settings, key))
@@ -101,25 +101,23 @@ class Plan:
 
     def _configuration_problems(self) -> Iterator[str]:
         calendars = self.configuration.calendars
-        for document in self.documents:
-            if (name := document.definitions.settings.calendar) and name not in calendars:
-                yield document.at(["settings", "calendar"], no_such("calendar", name, calendars))
-            mail = document.definitions.connections.get(MAIL)
+        for file in self.files:
+            if (name := file.definitions.settings.calendar) and name not in calendars:
+                yield file.at(["settings", "calendar"], no_such("calendar", name, calendars))
+            mail = file.definitions.connections.get(MAIL)
             if mail and mail.scheme not in MAIL_SCHEMES:
-                yield document.at(["connections", MAIL, "url"], "this must begin with smtp:// or smtps://")
+                yield file.at(["connections", MAIL, "url"], "this must begin with smtp:// or smtps://")
             for path, fault in footer_problems(mail) if mail else ():
-                yield document.at(["connections", MAIL, *path], fault)
-            if accounts := document.definitions.accounts:
+                yield file.at(["connections", MAIL, *path], fault)
+            if accounts := file.definitions.accounts:
                 connections = self.configuration.connections
                 if accounts.connection not in connections:
-                    yield document.at(
-                        ["accounts", "connection"], no_such("connection", accounts.connection, connections)
-                    )
+                    yield file.at(["accounts", "connection"], no_such("connection", accounts.connection, connections))
                 elif connections[accounts.connection].scheme != "postgresql":
-                    yield document.at(["accounts", "connection"], "accounts can only be kept in PostgreSQL")
-            for path, use in _uses(document.definitions):
+                    yield file.at(["accounts", "connection"], "accounts can only be kept in PostgreSQL")
+            for path, use in _uses(file.definitions):
                 if problem := self.changes.lacks(*use):
-                    yield document.at(path, problem)
+                    yield file.at(path, problem)
 
 
 def _uses(given: Definitions) -> Iterator[tuple[Path, Use]]:

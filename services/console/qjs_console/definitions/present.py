@@ -60,9 +60,9 @@ class Present:
     users: set[str]
 
 
-async def stored_callers(db: AsyncConnection, documents: list[DefinitionFile]) -> list[DefinitionFile]:
+async def stored_callers(db: AsyncConnection, files: list[DefinitionFile]) -> list[DefinitionFile]:
     """The other jobs that these files may change or break, as a file of their own."""
-    given = [document.definitions for document in documents]
+    given = [file.definitions for file in files]
     if not any(one.programs or one.rules or one.accounts for one in given):
         return []
     named = {
@@ -73,10 +73,10 @@ async def stored_callers(db: AsyncConnection, documents: list[DefinitionFile]) -
 
 
 async def read_present(
-    db: AsyncConnection, vault: Vault, documents: list[DefinitionFile], *, every_job: bool = False
+    db: AsyncConnection, vault: Vault, files: list[DefinitionFile], *, every_job: bool = False
 ) -> Present:
     """Of the jobs: those that the files define, and their ancestors, through which alone they could close a cycle."""
-    jobs = [(name, job) for document in documents for name, job in document.definitions.jobs.items()]
+    jobs = [(name, job) for file in files for name, job in file.definitions.jobs.items()]
     named = {name.casefold() for own, job in jobs for name in (own, job.renamed_from or own)}
     parents = list({name.casefold() for _, job in jobs for name in job.run_if_done + job.run_if_failed} - named)
     links = await fetch(db, _ANCESTRY, parents=parents)

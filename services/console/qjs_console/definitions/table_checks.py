@@ -17,15 +17,13 @@ from qjs_infra.vault import Vault
 def _placed(plan: Plan, problem: dict[str, Any], scans: list[tuple[JobChange, Any]]) -> str:
     rule = problem.get("rule", "")
     change: JobChange | None = scans[problem["scan"]][0] if "scan" in problem else None
-    for document in plan.documents:
-        if rule in document.definitions.rules:
-            return document.at(["rules", rule, *problem["path"]], problem["cause"])
+    for file in plan.files:
+        if rule in file.definitions.rules:
+            return file.at(["rules", rule, *problem["path"]], problem["cause"])
     cause = f'rule "{rule}": {problem["cause"]}' if rule else str(problem["cause"])
     if change:
         return change.at(["run" if change.job.run else "steps"], cause)
-    return next(
-        (document.at(["accounts"], cause) for document in plan.documents if document.definitions.accounts), cause
-    )
+    return next((file.at(["accounts"], cause) for file in plan.files if file.definitions.accounts), cause)
 
 
 async def check_against_tables(engine: AsyncEngine, vault: Vault, plan: Plan) -> list[str]:

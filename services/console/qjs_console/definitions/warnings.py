@@ -55,18 +55,18 @@ def _of_job(plan: Plan, is_new: IsNew, change: JobChange) -> Found:
             yield path, f"no active rule has the trigger {trigger}.{did_you_mean(trigger, plan.triggers)}"
 
 
-def _of_document(plan: Plan, is_new: IsNew, document: DefinitionFile) -> Found:
+def _of_file(plan: Plan, is_new: IsNew, file: DefinitionFile) -> Found:
     for section in ("connections", "webhooks", "identity_providers"):
-        for name, entry in getattr(document.definitions, section).items():
+        for name, entry in getattr(file.definitions, section).items():
             yield from _secrets(plan, [section, name], entry.stored())
-    for name, connection in document.definitions.connections.items():
+    for name, connection in file.definitions.connections.items():
         if connection.scheme == "sftp" and not connection.host_key:
             yield (
                 ["connections", name],
                 f'"{name}" has no host_key, so its steps will fail. A test of it shows the key.',
             )
     had = {definition["trigger"] for _, definition in plan.present.rules.values() if definition.get("active", True)}
-    for name, rule in document.definitions.rules.items():
+    for name, rule in file.definitions.rules.items():
         if rule.active and watched_field(rule.trigger) and rule.trigger not in had:
             yield (
                 ["rules", name, "trigger"],
@@ -75,7 +75,7 @@ def _of_document(plan: Plan, is_new: IsNew, document: DefinitionFile) -> Found:
             )
         for action in rule.actions:
             yield from _users(plan, is_new, ["rules", name], action.lan_mail.to if action.lan_mail else [])
-    for name in document.definitions.jobs:
+    for name in file.definitions.jobs:
         yield from _of_job(plan, is_new, plan.changes.named[name.casefold()])
 
 
@@ -87,10 +87,10 @@ def warnings_of(plan: Plan) -> list[str]:
         seen[kind, name] += 1
         return seen[kind, name] == 1
 
-    for document in (document for document in plan.documents if document.file):
-        for path, message in _of_document(plan, is_new, document):
+    for file in (file for file in plan.files if file.name):
+        for path, message in _of_file(plan, is_new, file):
             if message not in found:
-                found[message] = document.at(path, message)
+                found[message] = file.at(path, message)
             if len(found) > MOST_PROBLEMS:
                 return list(found.values())
     return list(found.values())
