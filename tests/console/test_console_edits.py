@@ -1,4 +1,8 @@
+import json
+
 import pytest
+
+from tests.support.office import defined
 
 FILE = {
     "jobs": {"night": {"schedule": {"daily": "02:00"}, "description": "The night"}, "other": {}},
@@ -71,3 +75,49 @@ async def test_an_older_file_does_not_bring_a_renamed_job_back_beside_itself(off
     await office.apply({"evening": FILE["jobs"]["night"]})
     await office.apply({"night": {"description": "A new job by the old name"}})
     assert [job["name"] for job in await office.get("jobs")] == ["evening", "night", "other"]
+
+
+async def test_a_rename_in_the_form_counts_as_any_other_and_can_be_taken_back(office):
+    await office.apply(**FILE)
+    entry = await office.get("definitions/job/night")
+    renamed = {"definition": entry["definition"] | {"renamed_from": "night"}, "version": entry["version"]}
+    await office.ask("PUT", "definitions/job/evening", renamed)
+    assert "admin has renamed this job to evening" in await refusal(office)
+    await office.post("jobs/evening/rename", {"to": "night"})
+    assert (await office.apply(**FILE))["changes"] == []
+
+
+@pytest.mark.parametrize("path", ["jobs/NIGHT", "definitions/rule/Idle", "definitions/folder/incoming"])
+async def test_an_older_file_brings_back_what_was_deleted_only_when_told_to(office, path):
+    text = json.dumps(FILE | {"jobs": defined(FILE["jobs"])})
+    await office.apply(**FILE)
+    await office.ask("DELETE", path)
+    await office.apply({"other": {}})  # a file that lacks it says nothing about the files that have it
+    assert (await office.try_apply(text, overwrite=True, dry_run=True)).is_success
+    assert f'"{path.rpartition("/")[2].lower()}": admin deleted this on' in await refusal(office)
+
+    applied = (await office.try_apply(text, overwrite=True)).json()
+    assert [change["change"] for change in applied["changes"]] == ["created"]
+    assert "admin deleted this on" in applied["warnings"][0]
+    assert (await office.apply(**FILE))["changes"] == []
+    assert not await office.sql("SELECT * FROM edit")
+
+
+async def test_a_deleted_job_comes_back_under_none_of_its_names(office):
+    await office.apply(**FILE)
+    await office.post("jobs/night/rename", {"to": "evening"})
+    await office.ask("DELETE", "jobs/evening")
+    for jobs in ({"night": {}}, {"Evening": {"description": "Changed"}}, {"dusk": {"renamed_from": "evening"}}):
+        assert "admin deleted this on" in await refusal(office, jobs=jobs)
+    assert [job["name"] for job in await office.get("jobs")] == ["other"]
+
+
+async def test_a_deleted_name_is_free_for_a_form_and_for_a_job_that_is_renamed(office):
+    await office.apply(**FILE)
+    await edit(office, "folder/incoming", path="/srv/elsewhere")
+    for path in ("definitions/folder/incoming", "jobs/night"):
+        await office.ask("DELETE", path)
+    await office.ask("PUT", "definitions/folder/incoming", {"definition": {"path": "/srv/third"}})
+    await office.apply({"night": {"renamed_from": "other"}}, folders=FILE["folders"])
+    assert [job["name"] for job in await office.get("jobs")] == ["night"]
+    assert not await office.sql("SELECT * FROM edit")

@@ -24,7 +24,9 @@ def print_changes(changes: list[dict[str, Any]]) -> None:
 def apply(
     files: Annotated[list[Path], typer.Argument(help="YAML or JSON files, folders of them, or - for standard input.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, and say what would change.")] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Even undo changes made in the console.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Even undo deletions, and changes made in the console.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Create or update what the files define, all or none, and leave the rest alone."""

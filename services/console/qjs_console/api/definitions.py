@@ -12,7 +12,6 @@ from qjs_console.api.access import Admin, Db, Editing, Operator, Secrets
 from qjs_console.bulk import in_bulk
 from qjs_console.definitions import entries
 from qjs_console.definitions.apply import apply, editing
-from qjs_console.definitions.console_edits import note_rename
 from qjs_console.definitions.export import export, list_revisions
 from qjs_console.definitions.remove import delete_entry, delete_job
 from qjs_console.jobs import find_job
@@ -34,7 +33,9 @@ class File(BaseModel):
 class Files(BaseModel):
     files: list[File]
     dry_run: bool = False
-    overwrite: bool = Field(False, description="Otherwise, undoing a change made in the console is refused with 409.")
+    overwrite: bool = Field(
+        False, description="Otherwise, undoing a deletion or a change made in the console is refused with 409."
+    )
 
 
 class Edit(BaseModel):
@@ -100,7 +101,6 @@ async def rename(caller: Admin, db: Editing, vault: Secrets, name: str, to: Anno
     if await fetch_value(db, taken, key=to.casefold(), job=job.id):
         raise Refused(f'a job is already called "{to}".')
     tree = {"jobs": {to: job.definition.stored() | {"renamed_from": job.name}}}
-    await note_rename(db, job.id, job.name, caller.name)
     await apply(db, vault, caller.name, [DefinitionFile(None, tree, Definitions.model_validate(tree))], dry_run=False)
     return Done(messages=[f"{job.name} is now {to}. Change its name in your files too."])
 

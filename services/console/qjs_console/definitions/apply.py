@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
-from qjs_console.definitions.console_edits import check_edits, note_edits
+from qjs_console.definitions.console_edits import note_edits, weigh_edits
 from qjs_console.definitions.listing import list_anew
 from qjs_console.definitions.plan import Plan
 from qjs_console.definitions.present import read_present, stored_callers
@@ -123,9 +123,10 @@ async def apply(
     files = files + await stored_callers(db, files)
     plan = await _plan(db, vault, files)
     await check_renames(db, plan)
-    warnings = await check_edits(db, plan, overwrite=overwrite) + await check_against_tables(db.engine, vault, plan)
+    edits = await weigh_edits(db, plan, overwrite=overwrite)
+    warnings = edits.undone + await check_against_tables(db.engine, vault, plan)
     if not dry_run:
-        await note_edits(db, plan, author)
+        await note_edits(db, edits, author)
     if not dry_run and (plan.jobs or plan.configured):
         await _write(db, vault, plan, author)
     await db.commit()

@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.definitions.apply import write_configuration
+from qjs_console.definitions.console_edits import note_deletion
 from qjs_console.definitions.referrers import likely_callers, referrers
 from qjs_console.jobs import FoundJob
 from qjs_contracts.configuration import NAMED_SECTIONS, Configuration
@@ -49,6 +50,7 @@ async def delete_job(db: AsyncConnection, actor: str, job: FoundJob) -> None:
     if running := await fetch_value(db, "SELECT run_id FROM lock WHERE name = :name", name=f"job:{job.id}"):
         raise Refused(f"{job.name} is running. Wait for it, or terminate run {running}.")
     await log_event(db, Event.JOB_DELETED, job_id=job.id, actor=actor)
+    await note_deletion(db, "jobs", job.name, actor, job.id)
     for table in ("dependency", "fallback"):
         await execute(db, f"DELETE FROM {table} WHERE child_id = :job", job=job.id)
     await execute(db, "DELETE FROM listing WHERE job_id = :job", job=job.id)
@@ -87,7 +89,7 @@ async def delete_entry(db: AsyncConnection, actor: str, kind: str, name: str) ->
     if kind not in KINDS:
         raise Refused(f'"{kind}" is not one of {listed(["job", *KINDS], "or")}.')
     if kind == "rule":
-        if not await execute(db, "DELETE FROM rule WHERE key = :key", key=name.casefold()):
+        if not await execute(db, "DELETE FROM rule WHERE key = :key", key=(key := name.casefold())):
             raise Unknown(kind, name, await fetch_column(db, "SELECT name FROM rule"))
     else:
         configuration = (await read_state(db)).configuration.model_copy(deep=True)
@@ -98,4 +100,5 @@ async def delete_entry(db: AsyncConnection, actor: str, kind: str, name: str) ->
             raise Refused(f'the {kind} "{name}" is used by {listed(users[:10])}.')
         await take_turn(db)
         await write_configuration(db, configuration)
+    await note_deletion(db, f"{kind}s", key, actor)
     await log_event(db, Event.CONFIGURATION_CHANGED, actor=actor, detail=f'{kind} "{name}" was deleted')
