@@ -2,15 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from qjs_console.definitions.console_edits import note_edits, weigh_edits
 from qjs_console.definitions.listing import list_anew
-from qjs_console.definitions.plan import Plan
-from qjs_console.definitions.present import read_present, stored_callers
+from qjs_console.definitions.plan import Plan, plan_for
+from qjs_console.definitions.present import stored_callers
 from qjs_console.definitions.referrers import check_renames
 from qjs_console.definitions.revisions import describe_change, draft_jobs, enact_jobs
 from qjs_console.definitions.table_checks import check_against_tables
@@ -21,7 +21,6 @@ from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.configuration import Configuration
 from qjs_contracts.definition_files import DefinitionFile
 from qjs_contracts.events import Event
-from qjs_contracts.refusal import Refused
 from qjs_infra.database import as_json, execute, fetch_column, take_turn
 from qjs_infra.reschedule import reschedule_all
 from qjs_infra.state import read_state
@@ -87,13 +86,6 @@ def _summary(plan: Plan, warnings: list[str]) -> Applied:
     return Applied(changes=changes, unchanged=plan.unchanged, warnings=warnings_of(plan) + warnings)
 
 
-async def _plan(db: AsyncConnection, vault: Vault, files: list[DefinitionFile]) -> Plan:
-    """The other jobs are read only when they are missed: as one that a file names, or as the nearest to a wrong name."""
-    with suppress(Refused):
-        return await asyncio.to_thread(Plan, files, await read_present(db, vault, files))
-    return await asyncio.to_thread(Plan, files, await read_present(db, vault, files, every_job=True))
-
-
 async def _write(db: AsyncConnection, vault: Vault, plan: Plan, author: str) -> None:
     """No job starts once it has the turn, so it takes that as late as it can."""
     for kind, name, change in plan.configured:
@@ -121,7 +113,7 @@ async def apply(
 ) -> Applied:
     """`db` comes from `editing`."""
     files = files + await stored_callers(db, files)
-    plan = await _plan(db, vault, files)
+    plan = await plan_for(db, vault, files)
     await check_renames(db, plan)
     edits = await weigh_edits(db, plan, overwrite=overwrite)
     warnings = edits.undone + await check_against_tables(db.engine, vault, plan)

@@ -83,10 +83,19 @@ class JobChanges:
         """The key of the job that this name will mean, once the renames are done."""
         return self._former.get(key := name.casefold(), key)
 
+    def _named_after(self, names: dict[str, str]) -> dict[str, str]:
+        kept = {key: name for key, name in names.items() if key not in self._former}
+        return kept | {key: change.name for key, change in self.named.items()}
+
     @cached_property
     def names(self) -> dict[str, str]:
-        kept = {key: job.name for key, job in self.present.jobs.items() if key not in self._former}
-        return kept | {key: change.name for key, change in self.named.items()}
+        """Of the jobs in the files, and their ancestors."""
+        return self._named_after({key: job.name for key, job in self.present.jobs.items()})
+
+    @cached_property
+    def _all_names(self) -> dict[str, str]:
+        """Read only when a file names another job, or a wrong name needs the nearest one."""
+        return self._named_after(self.present.read_names())
 
     def _job_problems(self, change: JobChange) -> Iterator[str]:
         job = change.job
@@ -150,7 +159,9 @@ class JobChanges:
     def lacks(self, section: str, name: str | None) -> str | None:
         if section != "jobs":
             return self.configuration.lacks(section, name)
-        return no_such("job", name, self.names.values()) if name and self.key_of(name) not in self.names else None
+        if not name or (key := self.key_of(name)) in self.names or key in self._all_names:
+            return None
+        return no_such("job", name, self._all_names.values())
 
     def _calendar_problems(self, change: JobChange) -> Iterator[str]:
         job, calendars = change.job, self.configuration.calendars

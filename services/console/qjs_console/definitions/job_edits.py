@@ -1,6 +1,5 @@
 """Changing a few keys of many jobs, and trying a schedule out."""
 
-import asyncio
 from collections.abc import Mapping
 from datetime import datetime
 from itertools import islice
@@ -10,8 +9,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.definitions import entries
-from qjs_console.definitions.plan import Plan
-from qjs_console.definitions.present import read_present
+from qjs_console.definitions.plan import plan_for
 from qjs_console.people import Caller
 from qjs_console.views import Applied, View
 from qjs_contracts.refusal import Unknown
@@ -50,7 +48,7 @@ async def outlook(db: AsyncConnection, vault: Vault, name: str, definition: Mapp
     """Only the job's times are looked at, so the rest of it may be half written."""
     timing = {key: definition[key] for key in _TIMING if key in definition}
     files = entries.files_of("job", {name: timing | {"machine": "any", "steps": {"command": "true"}}})
-    plan = await asyncio.to_thread(Plan, files, await read_present(db, vault, files))
+    plan = await plan_for(db, vault, files)
     job, configuration = files[0].definitions.jobs[name], plan.configuration
     times = islice(configuration.timetable(job).times_after(plan.present.now), 5)
     return ScheduleOutlook(

@@ -1,11 +1,14 @@
 """What applying some files would change, worked out and checked before anything is written."""
 
+import asyncio
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from sqlalchemy.ext.asyncio import AsyncConnection
+
 from qjs_console.definitions.job_changes import JobChanges
-from qjs_console.definitions.present import Present
+from qjs_console.definitions.present import Present, read_present
 from qjs_console.definitions.texts import footer_problems
 from qjs_console.secret_store import without_passwords
 from qjs_contracts.configuration import NAMED_SECTIONS, Configuration, Definitions
@@ -15,6 +18,7 @@ from qjs_contracts.placeholders import placeholders
 from qjs_contracts.refusal import MOST_PROBLEMS, Refused, no_such
 from qjs_contracts.steps.settings import Use
 from qjs_contracts.yaml_tree import Path
+from qjs_infra.vault import Vault
 
 
 class Plan:
@@ -118,6 +122,10 @@ class Plan:
             for path, use in _uses(file.definitions):
                 if problem := self.changes.lacks(*use):
                     yield file.at(path, problem)
+
+
+async def plan_for(db: AsyncConnection, vault: Vault, files: list[DefinitionFile]) -> Plan:
+    return await asyncio.to_thread(Plan, files, await read_present(db, vault, files))
 
 
 def _uses(given: Definitions) -> Iterator[tuple[Path, Use]]:

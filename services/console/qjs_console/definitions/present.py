@@ -1,5 +1,7 @@
 """The installation as it stands, as far as some files need it."""
 
+import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -18,8 +20,11 @@ SELECT job.key, job.name, revision.definition FROM job JOIN revision ON revision
 WHERE job.deleted_at IS NULL AND (revision.work IS NOT NULL OR revision.definition @? '$.steps[*].qfilestep')
 """
 
-_EVERY_JOB = "SELECT key, id, name FROM job WHERE deleted_at IS NULL"
-_SOME_JOBS = f"{_EVERY_JOB} AND key = ANY (:keys) UNION {_EVERY_JOB} AND id = ANY (:ids)"
+_NAMES = "SELECT key, name FROM job WHERE deleted_at IS NULL"
+_SOME_JOBS = """
+SELECT key, id, name FROM job WHERE deleted_at IS NULL AND key = ANY (:keys)
+UNION SELECT key, id, name FROM job WHERE deleted_at IS NULL AND id = ANY (:ids)
+"""
 _NAMED_JOBS = """
 SELECT key, job.id, job.name, revision.definition, revision.work
 FROM unnest(CAST(:named AS text[])) named (key) JOIN job USING (key) JOIN revision ON revision.id = job.revision_id
@@ -58,6 +63,8 @@ class Present:
     secrets: dict[str, str]
     machines: dict[str, str]
     users: set[str]
+    read_names: Callable[[], dict[str, str]]
+    """Of all jobs, by key. It waits for the database, so it is for the thread that plans."""
 
 
 async def stored_callers(db: AsyncConnection, files: list[DefinitionFile]) -> list[DefinitionFile]:
@@ -72,22 +79,16 @@ async def stored_callers(db: AsyncConnection, files: list[DefinitionFile]) -> li
     return [DefinitionFile(None, tree, Definitions.model_validate(tree))]
 
 
-async def read_present(
-    db: AsyncConnection, vault: Vault, files: list[DefinitionFile], *, every_job: bool = False
-) -> Present:
+async def read_present(db: AsyncConnection, vault: Vault, files: list[DefinitionFile]) -> Present:
     """Of the jobs: those that the files define, and their ancestors, through which alone they could close a cycle."""
     jobs = [(name, job) for file in files for name, job in file.definitions.jobs.items()]
     named = {name.casefold() for own, job in jobs for name in (own, job.renamed_from or own)}
     parents = list({name.casefold() for _, job in jobs for name in job.run_if_done + job.run_if_failed} - named)
     links = await fetch(db, _ANCESTRY, parents=parents)
-    others = (
-        await fetch(db, _EVERY_JOB)
-        if every_job
-        else await fetch(db, _SOME_JOBS, keys=parents, ids=[link.parent_id for link in links])
-    )
+    others = await fetch(db, _SOME_JOBS, keys=parents, ids=[link.parent_id for link in links])
     known = {key: KnownJob(number, name, None, None) for key, number, name in others}
     known |= {key: KnownJob(*job) for key, *job in await fetch(db, _NAMED_JOBS, named=list(named))}
-    state = await read_state(db)
+    state, loop = await read_state(db), asyncio.get_running_loop()
     return Present(
         state.now,
         state.configuration,
@@ -97,4 +98,5 @@ async def read_present(
         await vault.read_all(db),
         {row.key: row.name for row in await fetch(db, "SELECT key, name FROM machine")},
         set(await fetch_column(db, "SELECT key FROM person")),
+        lambda: {row.key: row.name for row in asyncio.run_coroutine_threadsafe(fetch(db, _NAMES), loop).result()},
     )
