@@ -94,7 +94,9 @@ async def test_an_older_file_brings_back_what_was_deleted_only_when_told_to(offi
     await office.ask("DELETE", path)
     await office.apply({"other": {}})  # a file that lacks it says nothing about the files that have it
     assert (await office.try_apply(text, overwrite=True, dry_run=True)).is_success
-    assert f'"{path.rpartition("/")[2].lower()}": admin deleted this on' in await refusal(office)
+    assert (
+        f'"{path.rpartition("/")[2].lower()}": admin deleted this on' in (await office.try_apply(text)).json()["detail"]
+    )
 
     applied = (await office.try_apply(text, overwrite=True)).json()
     assert [change["change"] for change in applied["changes"]] == ["created"]

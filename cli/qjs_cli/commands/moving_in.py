@@ -124,10 +124,10 @@ def _defined(files: list[Path]) -> "Configuration":
     from qjs_contracts.definition_files import read_definition_files
 
     defined = Configuration()
-    for document in read_definition_files([(file["name"], file["text"]) for file in map(read_file, files)]):
-        defined.accounts = document.definitions.accounts or defined.accounts
+    for one in read_definition_files([(file["name"], file["text"]) for file in map(read_file, files)]):
+        defined.accounts = one.definitions.accounts or defined.accounts
         for section in NAMED_SECTIONS:
-            getattr(defined, section).update(getattr(document.definitions, section))
+            getattr(defined, section).update(getattr(one.definitions, section))
     return defined
 
 
