@@ -100,7 +100,7 @@ async def test_an_older_file_brings_back_what_was_deleted_only_when_told_to(offi
 
     applied = (await office.try_apply(text, overwrite=True)).json()
     assert [change["change"] for change in applied["changes"]] == ["created"]
-    assert "admin deleted this on" in applied["warnings"][0]
+    assert "admin deleted this on" in applied["warnings"][-1]
     assert (await office.apply(**FILE))["changes"] == []
     assert not await office.sql("SELECT * FROM edit")
 
