@@ -15,14 +15,15 @@ from qjs_infra.database import Record, as_json, fetch
 # succeed, or a time that has not been fired. A parent with no schedule is only as fresh as its own parents, so the
 # question passes up through it. A child that its parents started asks only that none has failed since.
 # An inactive parent's times are not recorded, so each success that someone asked for serves its child once.
+# OFFSET 0 keeps each step up to one look in the index. As a join, it may read every link again for each.
 _UNMET = """
 WITH RECURSIVE ancestor (asker, due_at, triggered, child_id, job_id) AS (
     SELECT asker, due_at, triggered, dependency.child_id, dependency.parent_id
     FROM jsonb_to_recordset(:asked) AS asked (asker int, job_id bigint, due_at timestamptz, triggered boolean)
     JOIN dependency ON dependency.child_id = asked.job_id
     UNION
-    SELECT asker, due_at, triggered, ancestor.child_id, dependency.parent_id
-    FROM ancestor JOIN dependency ON dependency.child_id = ancestor.job_id AND dependency.triggers
+    SELECT asker, due_at, triggered, ancestor.child_id, link.parent_id
+    FROM ancestor, LATERAL (SELECT parent_id FROM dependency WHERE child_id = ancestor.job_id AND triggers OFFSET 0) link
     WHERE NOT triggered
 )
 SELECT DISTINCT ON (asker) asker, job.id AS job_id, job.name, done.due_at IS NULL AS never, unfired.at AS unfired_at,

@@ -55,10 +55,12 @@ FROM job WHERE id = :job
 """
 
 # Up the chain of jobs that have no schedule, to one whose last run started none of them.
+# OFFSET 0 keeps each step to one look in the index.
 _IDLE_ANCESTOR = """
 WITH RECURSIVE ancestor (id) AS (
     SELECT CAST(:job AS bigint)
-    UNION SELECT parent_id FROM ancestor JOIN dependency ON child_id = ancestor.id WHERE triggers AND NOT fresh
+    UNION SELECT parent_id FROM ancestor, LATERAL (
+        SELECT parent_id FROM dependency WHERE child_id = ancestor.id AND triggers AND NOT fresh OFFSET 0) link
 )
 SELECT job.name, last.id FROM ancestor JOIN job USING (id), LATERAL (
     SELECT id, quiet, due_at FROM run WHERE job_id = job.id AND status IN ('RAN', 'SUCCESS', 'ERROR')
