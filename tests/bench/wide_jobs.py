@@ -1,7 +1,8 @@
-"""Many jobs: applied, exported, listed, checked and forecast."""
+"""Many jobs: applied, exported, listed, checked, forecast and given another zone."""
 
 import json
 import time
+from datetime import timedelta
 
 import yaml
 
@@ -18,7 +19,7 @@ def _job(number, hour):
     description: {("Fetch the vendor files", "Mail the report", "Copy the scans")[number % 3]} of client {number}
     group: client{number % 40}
     machine: M1
-    schedule: {{daily: "{(hour + 3 + number // 5 % 18) % 24}:{number // 5 % 60:02}", zone: UTC}}
+    schedule: {{daily: "{(hour + 3 + number // 5 % 18) % 24}:{number // 5 % 60:02}"}}
     run_if_done: [{f"job{number - 1}" if number % 5 else ""}]
     steps: [{{command: [echo, "{number}"]}}]
 """
@@ -29,9 +30,24 @@ def _apply(meter, label, text, outcome, **options):
     assert meter.command("apply", file, label=f"qjs apply, {label}", **options).splitlines()[-1] == outcome
 
 
+def _retime(meter, pulse, url):
+    """A calendar that moves no time, and a zone that brings each an hour forward."""
+    next_runs = "SELECT next_run FROM job WHERE name LIKE 'job%' ORDER BY id"
+    before = sql(url, next_runs)
+    for what, text, hours in (
+        ("calendar", "calendars: {firm: {holidays: [2027-12-25]}}", 0),
+        ("zone", "settings: {zone: Africa/Lagos}", 1),
+    ):
+        with pulse.lateness(meter, f"  the latest start of a job during the new {what}"):
+            _apply(meter, f"a new {what}", text, "1 changed, 0 unchanged.")
+        moves = [old[0] - new[0] for old, new in zip(before, sql(url, next_runs), strict=True)]
+        assert moves == [timedelta(hours=hours)] * meter.size
+
+
 def measure(servers, jobs):
     with product(servers) as firm:
         meter, pulse, url = Meter(firm, jobs), Pulse(firm), firm.joining["QJS_DATABASE_URL"]
+        firm.apply(settings={"zone": "UTC"})
         others, hour = len(firm.get("jobs")), time.gmtime().tm_hour
         text = "jobs:\n" + "".join(_job(number, hour) for number in range(jobs))
         with pulse.lateness(meter, "  the latest start of a job meanwhile"):
@@ -60,6 +76,7 @@ def measure(servers, jobs):
         forecast = meter.command("forecast", "--until", (hour + 23) % 24, "--json", label="qjs forecast")
         assert json.loads(forecast)["matching"] > jobs * 0.99
         assert "job" in meter.page(f"/forecast?until={(hour + 23) % 24}", "page /forecast")
+        _retime(meter, pulse, url)
         return meter
 
 

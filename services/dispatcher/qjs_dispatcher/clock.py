@@ -12,7 +12,7 @@ from qjs_contracts.events import Event
 from qjs_contracts.statuses import Cause
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import execute, fetch_column, fetch_value
-from qjs_infra.reschedule import reschedule_all
+from qjs_infra.reschedule import draft_times, enact_times
 from qjs_infra.state import State
 from qjs_infra.transitions import EVERYTHING, log_event, skip, wake
 
@@ -140,5 +140,5 @@ async def _set_back(db: AsyncConnection, state: State) -> None:
         now=now,
     )
     await execute(db, "UPDATE delivery SET next_at = :now WHERE status = 'pending' AND next_at > :now", now=now)
-    await reschedule_all(db, state.configuration, now)
+    await enact_times(db, await draft_times(db, state.configuration, now), now)
     await wake(db, EVERYTHING)

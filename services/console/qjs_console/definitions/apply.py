@@ -21,9 +21,8 @@ from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.configuration import Configuration
 from qjs_contracts.definition_files import DefinitionFile
 from qjs_contracts.events import Event
-from qjs_infra.database import as_json, execute, fetch_column, take_turn
-from qjs_infra.reschedule import reschedule_all
-from qjs_infra.state import read_state
+from qjs_infra.database import as_json, database_time, execute, fetch_column, take_turn
+from qjs_infra.reschedule import draft_times, enact_times
 from qjs_infra.transitions import EVERYTHING, log_event, recall, wake
 from qjs_infra.vault import Vault
 
@@ -43,13 +42,8 @@ def _timing(configuration: Configuration) -> Any:
 
 
 async def write_configuration(db: AsyncConnection, configuration: Configuration) -> None:
-    """The caller has the turn."""
-    state = await read_state(db)
+    """The caller has the turn, and sees to the jobs' times."""
     await execute(db, "UPDATE scheduler SET configuration = :stored", stored=as_json(configuration.stored()))
-    if _timing(configuration) != _timing(state.configuration):
-        await reschedule_all(db, configuration, state.now)
-    if configuration.settings.zone != state.configuration.settings.zone:
-        await list_anew(db, configuration)
     await recall(db, await fetch_column(db, "SELECT id FROM run WHERE status = 'DUE'"))
     await wake(db, EVERYTHING)
 
@@ -90,15 +84,20 @@ async def _write(db: AsyncConnection, vault: Vault, plan: Plan, author: str) -> 
     """No job starts once it has the turn, so it takes that as late as it can."""
     for kind, name, change in plan.configured:
         await log_event(db, Event.CONFIGURATION_CHANGED, actor=author, detail=f'{kind} "{name}" was {change}')
+    old, new = plan.present.configuration, plan.configuration
     # A new zone or calendar is worked into the jobs as they are stored, so it must come before their drafts.
-    retimes = _timing(plan.configuration) != _timing(plan.present.configuration)
-    ids = None if retimes else await draft_jobs(db, plan, author)
+    times = await draft_times(db, new, await database_time(db)) if _timing(new) != _timing(old) else None
+    if new.settings.zone != old.settings.zone:
+        await list_anew(db, new)
+    ids = await draft_jobs(db, plan, author)
     await take_turn(db)
+    if times:
+        await enact_times(db, times, await database_time(db))
     if plan.configured:
-        await write_configuration(db, plan.configuration)
+        await write_configuration(db, new)
     for name, value in plan.secrets.items():
         await set_secret(db, vault, author, name, value)
-    await enact_jobs(db, plan, author, await draft_jobs(db, plan, author) if ids is None else ids)
+    await enact_jobs(db, plan, author, ids)
     await _write_rules(db, plan, author)
 
 
