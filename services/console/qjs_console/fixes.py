@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from qjs_console.jobs import FoundJob
 from qjs_console.views import Action
 from qjs_contracts.refusal import Conflict
-from qjs_contracts.statuses import Cause, HoldReason, Status
+from qjs_contracts.statuses import Cause, Status
 from qjs_infra.database import fetch_one
 
 _NOT_THE_WHOLE_JOB = {"steps", "upload", "dry_run", "only", "here"}
@@ -137,7 +137,7 @@ class Fixes:
             {"resume": True} if resume else {key: request[key] for key in ("params",) if key in request}
         )
         what, path = "resume" if resume else "run again", f"{self._path}/runs?after={last.id}"
-        is_held = bool(job.hold and job.hold.reason in (HoldReason.ERROR, HoldReason.ERROR_ONRE))
+        is_held = bool(job.hold and job.hold.is_for_a_failure)
         options = ["--release"] * is_held + ["--resume"] * resume
         options += (f"--param={name}={value}" for name, value in body.get("params", {}).items())
         command = shlex.join(["qjs", "run", job.name, *options]) + (f"  # {question}" if question else "")

@@ -25,6 +25,10 @@ class Hold(View):
     by: str
     since: Instant
 
+    @property
+    def is_for_a_failure(self) -> bool:
+        return self.reason in (HoldReason.ERROR, HoldReason.ERROR_ONRE)
+
 
 class JobView(View):
     id: int

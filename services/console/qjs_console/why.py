@@ -206,7 +206,7 @@ class _Inquiry:
         if job.hold is None:
             return None
         sentence = f"is on hold ({job.hold.reason}, by {job.hold.by}, since {spoken(job.hold.since, self._zone)})"
-        if job.hold.reason in (HoldReason.ERROR, HoldReason.ERROR_ONRE):
+        if job.hold.is_for_a_failure:
             if failed := await fetch_one(self._db, _LAST_RUN, job=job.id, failed=True):
                 sentence += f", because run {failed.id} failed: {failed.detail}"
                 return self._because("held", sentence, await self._fixes.after_failure())

@@ -63,18 +63,16 @@ async def tick(engine: AsyncEngine, vigil: Vigil, *, ahead: bool = False) -> Tic
         started = {key.partition(":")[2] for key in woken["startup"]}
         parents = {int(key.partition(":")[2]) for key in woken["parent"]}
         await _wake_waiting(db, woken["parent"] | woken[MACHINES] | woken[EVERYTHING])
-        firings = [
-            *await fire_children(db, state, parents),
-            *await fire_at_startup(db, state, started),
-            *await fire_scheduled(db, state, watched_since),
-        ]
-        await enqueue(db, state.now, firings, state.configuration.zone)
-        decided = await admit(db, state, woken["job"] | woken["group"] | woken["queue"])
-        fired = len(firings)
-        while moment and len(firings) >= MOST_JOBS and await database_time(db) < moment:
-            firings = await fire_scheduled(db, state, watched_since)
-            await enqueue(db, moment, firings, state.configuration.zone)
-            fired, decided = fired + len(firings), decided + await admit(db, state, ())
+        firings = [*await fire_children(db, state, parents), *await fire_at_startup(db, state, started)]
+        freed, fired, decided = woken["job"] | woken["group"] | woken["queue"], 0, 0
+        while True:
+            firings += await fire_scheduled(db, state, watched_since)
+            await enqueue(db, state.now, firings, state.configuration.zone)
+            fired, decided = fired + len(firings), decided + await admit(db, state, freed)
+            # A crowd takes several rounds, for as long as they make nobody wait.
+            if not (moment and len(firings) >= MOST_JOBS and await database_time(db) < moment):
+                break
+            firings, freed = [], set()
         if decided >= _A_CROWD:
             await replan_if_outgrown(db)
         if moment and not await wait_for(db, moment):

@@ -16,7 +16,7 @@ from qjs_console.views import Done
 from qjs_contracts.accounts import Trigger
 from qjs_contracts.events import Event
 from qjs_contracts.refusal import Forbidden, Refused
-from qjs_contracts.statuses import BATCH_UNDER_WAY, BatchStatus, HoldReason, Role
+from qjs_contracts.statuses import BATCH_UNDER_WAY, BatchStatus, Role
 from qjs_infra.database import execute, turn
 from qjs_infra.transitions import log_event
 
@@ -111,7 +111,7 @@ async def resume(caller: Operator, db: Turn, number: Id) -> Done:
         await execute(db, "SELECT qjs_reopen_batch(:id, :actor)", id=number, actor=caller.name)
         return Done(messages=[f"Batch {number} goes on."])
     job, released = await find_job(db, caller, found.job), []
-    if job.hold and job.hold.reason in (HoldReason.ERROR, HoldReason.ERROR_ONRE):
+    if job.hold and job.hold.is_for_a_failure:
         released = await release_jobs(db, caller, [job])
     run = await request_run(db, caller, await find_job(db, caller, found.job), Request(resume=True), of_run=found.run)
     return Done(messages=[f"Batch {number} goes on in run {run.id}.", *released, *run.messages])
