@@ -48,7 +48,7 @@ channels:
                 reason:
                   type: string
                   description: Why the run waits, or the job is held.
-                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
+                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, later, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
                 detail: {type: string, description: For people to read. Its wording may change.}
                 exit_code: {type: integer, description: Of the last command.}
                 seconds: {type: number, description: From the first start to the end.}
@@ -90,7 +90,7 @@ channels:
                 reason:
                   type: string
                   description: Why the run waits, or the job is held.
-                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
+                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, later, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
                 cause:
                   type: string
                   description: Why the run failed or was skipped.
@@ -141,7 +141,7 @@ channels:
                 reason:
                   type: string
                   description: Why the run waits, or the job is held.
-                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
+                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, later, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
                 detail: {type: string, description: For people to read. Its wording may change.}
                 exit_code: {type: integer, description: Of the last command.}
                 seconds: {type: number, description: From the first start to the end.}
@@ -188,7 +188,7 @@ channels:
                 reason:
                   type: string
                   description: Why the run waits, or the job is held.
-                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
+                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, later, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
                 detail: {type: string, description: For people to read. Its wording may change.}
                 exit_code: {type: integer, description: Of the last command.}
                 seconds: {type: number, description: From the first start to the end.}
@@ -236,7 +236,7 @@ channels:
                 reason:
                   type: string
                   description: Why the run waits, or the job is held.
-                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
+                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, later, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
                 detail: {type: string, description: For people to read. Its wording may change.}
                 exit_code: {type: integer, description: Of the last command.}
                 by: {type: string, description: Who did it.}
@@ -283,7 +283,7 @@ channels:
                 reason:
                   type: string
                   description: Why the run waits, or the job is held.
-                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
+                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, later, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
                 detail: {type: string, description: For people to read. Its wording may change.}
                 exit_code: {type: integer, description: Of the last command.}
                 by: {type: string, description: Who did it.}
@@ -329,7 +329,7 @@ channels:
                 reason:
                   type: string
                   description: Why the run waits, or the job is held.
-                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
+                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, later, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
                 detail: {type: string, description: For people to read. Its wording may change.}
                 exit_code: {type: integer, description: Of the last command.}
                 seconds: {type: number, description: From the first start to the end.}
@@ -376,7 +376,7 @@ channels:
                 reason:
                   type: string
                   description: Why the run waits, or the job is held.
-                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
+                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, later, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
                 detail: {type: string, description: For people to read. Its wording may change.}
                 exit_code: {type: integer, description: Of the last command.}
                 seconds: {type: number, description: From the first start to the end.}
@@ -423,7 +423,7 @@ channels:
                 reason:
                   type: string
                   description: Why the run waits, or the job is held.
-                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
+                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, later, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
                 detail: {type: string, description: For people to read. Its wording may change.}
                 exit_code: {type: integer, description: Of the last command.}
                 seconds: {type: number, description: From the first start to the end.}
@@ -471,7 +471,7 @@ channels:
                 reason:
                   type: string
                   description: Why the run waits, or the job is held.
-                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
+                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, later, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
                 detail: {type: string, description: For people to read. Its wording may change.}
                 exit_code: {type: integer, description: Of the last command.}
                 seconds: {type: number, description: From the first start to the end.}
@@ -517,7 +517,7 @@ channels:
                 reason:
                   type: string
                   description: Why the run waits, or the job is held.
-                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
+                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, later, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
                 detail: {type: string, description: For people to read. Its wording may change.}
                 exit_code: {type: integer, description: Of the last command.}
                 seconds: {type: number, description: From the first start to the end.}
@@ -564,7 +564,7 @@ channels:
                 reason:
                   type: string
                   description: Why the run waits, or the job is held.
-                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
+                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, later, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
                 detail: {type: string, description: For people to read. Its wording may change.}
                 exit_code: {type: integer, description: Of the last command.}
                 seconds: {type: number, description: From the first start to the end.}
@@ -604,7 +604,7 @@ channels:
                 reason:
                   type: string
                   description: Why the run waits, or the job is held.
-                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
+                  examples: [paused, disabled, quiet, parent, machine, overlap, lock, retry, later, INIT-SETUP, MAN-USER, ERROR, ERROR-ONRE, ONE-TIME]
                 run: {type: integer, description: The run's id.}
                 detail: {type: string, description: For people to read. Its wording may change.}
                 by: {type: string, description: Who did it.}

@@ -11,7 +11,7 @@ from qjs_contracts.jobs import Job
 from qjs_contracts.quiet_hours import next_quiet, quiet_until
 from qjs_contracts.refusal import did_you_mean
 from qjs_contracts.schedule_words import listed
-from qjs_contracts.statuses import Cause, Origin, WaitReason
+from qjs_contracts.statuses import Cause, HoldReason, Origin, WaitReason
 from qjs_contracts.wall_clock import spoken
 
 MACHINES = "machines"
@@ -78,6 +78,10 @@ class Candidate:
     ignore_quiet_hours: bool = False
     unmet_parent: UnmetParent | None = None
     here: OwnComputer | None = None
+    asked_for: datetime | None = None
+    """The time that a request named. Nobody may be watching by then, so a pause and a hold count."""
+    hold: str | None = None
+    """Its job's, which is needed only with `asked_for`."""
 
     @property
     def locks(self) -> list[str]:
@@ -155,12 +159,18 @@ def _gate(run: Candidate, world: World) -> Admit | Wait | Skip:
     configuration, now = world.configuration, world.now
     if run.here and not run.here.may_run(run.job):
         return Skip(Cause.START, f"its definition does not let it run on {run.here.name}")
+    if run.asked_for and run.attempt == 1:
+        if run.asked_for > now:
+            detail = f"it was asked to start at {spoken(run.asked_for, configuration.zone_of(run.job))}"
+            return Wait(WaitReason.LATER, detail, until=run.asked_for)
+        if run.hold not in (None, HoldReason.ONE_TIME):
+            return Skip(Cause.HELD, "the job was on hold")
     if run.retry_at and run.retry_at > now:
         detail = f"attempt {run.attempt} is set for {spoken(run.retry_at, configuration.zone)}"
         return Wait(WaitReason.RETRY, detail, until=run.retry_at)
     if world.disabled:
         return Wait(WaitReason.DISABLED, "the dispatcher is disabled")
-    if world.paused and run.origin != Origin.REQUEST:
+    if world.paused and (run.origin != Origin.REQUEST or run.asked_for):
         return Wait(WaitReason.PAUSED, "the scheduler is paused")
 
     quiet: list[tuple[str, list[str], ZoneInfo]] = []

@@ -59,6 +59,7 @@ class WaitReason(StrEnum):
     OVERLAP = "overlap"
     LOCK = "lock"
     RETRY = "retry"
+    LATER = "later"
 
 
 class HoldReason(StrEnum):
@@ -105,6 +106,9 @@ class Role(StrEnum):
         order = list(Role)
         return order.index(self) >= order.index(other)
 
+
+NOT_FOR_LATER = "wait_reason IS DISTINCT FROM 'later'"
+"""Leaves out the runs that were asked for a time still to come. Until then, they are in nobody's way."""
 
 WHOLE_SUCCESS = "status = 'SUCCESS' AND (request IS NULL OR NOT request ? 'steps')"
 """Finds the runs that did all of their job."""

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_contracts.admission import UnmetParent
-from qjs_contracts.statuses import Origin, Status
+from qjs_contracts.statuses import NOT_FOR_LATER, Origin, Status
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import Record, as_json, fetch
 
@@ -16,7 +16,7 @@ from qjs_infra.database import Record, as_json, fetch
 # question passes up through it. A child that its parents started asks only that none has failed since.
 # An inactive parent's times are not recorded, so each success that someone asked for serves its child once.
 # OFFSET 0 keeps each step up to one look in the index. As a join, it may read every link again for each.
-_UNMET = """
+_UNMET = f"""
 WITH RECURSIVE ancestor (asker, due_at, triggered, child_id, job_id) AS (
     SELECT asker, due_at, triggered, dependency.child_id, dependency.parent_id
     FROM jsonb_to_recordset(:asked) AS asked (asker int, job_id bigint, due_at timestamptz, triggered boolean)
@@ -45,6 +45,7 @@ LEFT JOIN LATERAL (
     SELECT id, status, cause, due_at FROM run
     WHERE job_id = job.id AND due_at > coalesce(done.due_at, '-infinity')
       AND due_at <= CASE WHEN triggered OR link.follows THEN 'infinity' ELSE ancestor.due_at END
+      AND ({NOT_FOR_LATER} OR due_at <= ancestor.due_at)
       AND (status = 'ERROR' OR NOT triggered AND NOT (origin = 'request' AND status IN ('SKIPPED', 'RAN', 'SUCCESS')))
     ORDER BY due_at DESC LIMIT 1
 ) later ON true

@@ -14,16 +14,17 @@ from qjs_infra.transitions import record, skip
 # A run that resumes another has its revision and parameters, and counts its successful steps as done.
 _INSERT = """
 INSERT INTO run (job_id, revision_id, origin, due_at, queued_at, run_order, status, machine, asked_by, request, steps,
-                 check_at, alert_at, once)
-SELECT job.id, revision.id, 'request', now, now, job.run_order, 'WAITING',
+                 check_at, alert_at, once, wait_reason)
+SELECT job.id, revision.id, 'request', due, due, job.run_order, 'WAITING',
        coalesce(given.request ->> 'here', revision.machine), :by,
-       coalesce(earlier.request - 'anew' - 'here', '{}') || given.request || CASE WHEN earlier.id IS NULL THEN '{}' ELSE
+       coalesce(earlier.request - 'anew' - 'here' - 'at', '{}') || given.request || CASE WHEN earlier.id IS NULL THEN '{}' ELSE
            jsonb_build_object('lineage', coalesce(earlier.request -> 'lineage', '[]') || to_jsonb(earlier.id)) END,
        (SELECT jsonb_agg(step || '{"attempt": 0}') FROM jsonb_array_elements(earlier.steps) step
         WHERE step ->> 'status' = 'SUCCESS'),
-       'epoch', now + revision.late_after, :once
+       'epoch', due + revision.late_after, :once, CASE WHEN due > now THEN 'later' END
 FROM qjs_now() now, job
 CROSS JOIN jsonb_array_elements(:requests) given (request)
+CROSS JOIN coalesce((given.request ->> 'at')::timestamptz, now) due
 LEFT JOIN run earlier ON earlier.id = (given.request ->> 'resume')::bigint
 JOIN revision ON revision.id = coalesce(earlier.revision_id, job.revision_id)
 WHERE job.id = :job

@@ -7,6 +7,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from qjs_contracts.events import Event
 from qjs_contracts.grants import folders_for
+from qjs_contracts.statuses import NOT_FOR_LATER
 from qjs_contracts.watches import Outcome
 from qjs_infra.database import as_json, execute, fetch, fetch_one, fetch_value, take_turn
 from qjs_infra.transitions import log_event
@@ -19,10 +20,10 @@ WHERE revision.definition ? 'watch' AND lower(revision.machine) = lower(:machine
   AND job.id = coalesce(:job, job.id)
 """
 
-_READ = """
-SELECT coalesce(mark.value, '{}') AS value,
+_READ = f"""
+SELECT coalesce(mark.value, '{{}}') AS value,
        EXISTS (SELECT FROM lock WHERE name = 'job:' || job.id)
-           OR EXISTS (SELECT FROM run WHERE job_id = job.id AND status = 'WAITING') AS is_busy,
+           OR EXISTS (SELECT FROM run WHERE job_id = job.id AND status = 'WAITING' AND {NOT_FOR_LATER}) AS is_busy,
        CASE WHEN run.status IN ('RAN', 'SUCCESS') OR run.cause = 'mail' THEN 'done'
             WHEN run.status = 'SKIPPED' OR job.released_at > run.finished_at THEN 'undone'
             WHEN run.status = 'ERROR' THEN 'failed' END AS outcome

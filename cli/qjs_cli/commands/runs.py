@@ -25,7 +25,7 @@ from qjs_cli.printing import (
     time_of,
 )
 from qjs_contracts.refusal import Refused
-from qjs_contracts.statuses import FINAL, Status
+from qjs_contracts.statuses import FINAL, Status, WaitReason
 
 commands = typer.Typer()
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's number, or a job's name for its latest run.")]
@@ -113,6 +113,9 @@ def run(
     wait: Annotated[bool, typer.Option("--wait", "-w", help="Wait for its end; exit with 0 only on SUCCESS.")] = False,
     param: Params = None,
     step: Annotated[list[str] | None, typer.Option("--step", help="Only this step, by name or number.")] = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Start then, such as '2027-03-01 19:00' in the job's zone.")
+    ] = None,
     ignore_parents: Annotated[bool, typer.Option("--ignore-parents", help="Do not wait for run_if_done.")] = False,
     ignore_quiet_hours: Annotated[bool, typer.Option("--ignore-quiet-hours", help="Start in quiet hours too.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on where the last run failed.")] = False,
@@ -126,9 +129,10 @@ def run(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Ask for a run now. The job's schedule stays as it is, and so does its hold without --release."""
+    """Ask for a run, now or --at a time. The job's schedule stays as it is, and so does its hold without --release."""
     request = {
         "params": parameters(param),
+        "at": at,
         "resume": resume,
         "anew": anew,
         "steps": step or [],
@@ -150,6 +154,10 @@ def run(
         print_json(asked)
     elif here:
         tell(_in_a_line(asked))
+    elif asked["wait_reason"] == WaitReason.LATER:
+        print(
+            f"Run {number} of {asked['job']} waits until {local_time(asked['due_at'])}. Cancel it: qjs terminate {number}"
+        )
     else:
         print(
             _in_a_line(asked)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_contracts.events import Event
-from qjs_contracts.statuses import Cause, Switched
+from qjs_contracts.statuses import NOT_FOR_LATER, Cause, Switched
 from qjs_contracts.wall_clock import spoken
 from qjs_dispatcher.enqueue import enqueue
 from qjs_dispatcher.fire import fire_scheduled
@@ -21,6 +21,8 @@ _MOST_LISTED = 200
 _WITHHELD = "withheld after a restore, since it may have been sent already"
 
 _RUNS = "SELECT run.*, job.name FROM run JOIN job ON job.id = job_id WHERE status IN ({}) ORDER BY run.id"
+
+_UNSTARTED = f"SELECT id FROM run WHERE status IN ('WAITING', 'DUE') AND ({NOT_FOR_LATER} OR due_at <= :now)"
 
 _MISSED = """
 SELECT job.name, count(*) AS times, min(due_at) AS first, max(due_at) AS last, bool_or(detail LIKE '%stands for%') AS more
@@ -103,7 +105,7 @@ async def _skip_the_rest(db: AsyncConnection, state: State) -> list[str]:
     zone, after = state.configuration.zone, await fetch_value(db, "SELECT coalesce(max(id), 0) FROM run")
     waiting: list[int] = []
     # A run that waited for another attempt fails here, which may start the jobs that wait for its failure.
-    while runs := await fetch_column(db, "SELECT id FROM run WHERE status IN ('WAITING', 'DUE')"):
+    while runs := await fetch_column(db, _UNSTARTED, now=state.now):
         waiting += await skip(
             db, runs, Cause.MISSED, "it had not started when the backup was made, and may have run since"
         )

@@ -31,7 +31,9 @@ BEGIN
             cause = CASE WHEN attempt > 1 THEN error ->> 'cause' ELSE of_cause END,
             detail = CASE WHEN attempt > 1 THEN error ->> 'description' || '; it was not tried again: ' ELSE '' END
                      || coalesce(because, detail, 'a later time took its place'),
-            attempt = greatest(attempt - 1, 1), finished_at = qjs_stamp(), wait_reason = NULL, wait_key = NULL
+            attempt = greatest(attempt - 1, 1), finished_at = qjs_stamp(), wait_reason = NULL, wait_key = NULL,
+            -- Or it would pass for the job's latest run until the time that it was asked for.
+            due_at = CASE WHEN wait_reason = 'later' THEN least(due_at, qjs_stamp()) ELSE due_at END
         FROM before
         WHERE run.id = before.id
         RETURNING run.id, run.job_id, run.status, run.origin, before.wants
@@ -56,7 +58,8 @@ CREATE OR REPLACE FUNCTION qjs_unstarted(of_job bigint) RETURNS SETOF run LANGUA
     SELECT * FROM run WHERE id = (SELECT run_id FROM lock WHERE name = 'job:' || of_job) AND status || '' = 'DUE'
 $$;
 
--- Hold a job, and skip the runs of it that have not started and that no operator asked for.
+-- Hold a job, and skip the runs of it that have not started and that no operator asked for at once.
+-- One that waits for a later time is judged when that comes.
 -- A hold that is there already stays, unless it is ONE-TIME, which an ordinary user's request would pass.
 CREATE OR REPLACE FUNCTION qjs_hold(
     of_job bigint, reason text, by_actor text, because text DEFAULT NULL, after_run bigint DEFAULT NULL
@@ -71,7 +74,8 @@ BEGIN
                     jsonb_build_object('reason', reason, 'detail', because, 'run', after_run), false);
     PERFORM qjs_skip(array_agg(id), 'held', 'the job was put on hold (' || reason || ')')
     FROM qjs_unstarted(of_job)
-    WHERE origin <> 'request' OR NOT (request @> '{"operator": true}' OR reason = 'ONE-TIME');
+    WHERE origin <> 'request' OR reason <> 'ONE-TIME' AND wait_reason IS DISTINCT FROM 'later'
+                                 AND (request ? 'at' OR NOT request @> '{"operator": true}');
     RETURN true;
 END $$;
 

@@ -46,10 +46,10 @@ async def set_paused(db: AsyncConnection, actor: str, paused: bool) -> str:
     if await _switch(db, actor, SCHEDULER, Switched.PAUSED if paused else None):
         await log_event(db, Event.SCHEDULER_PAUSED if paused else Event.SCHEDULER_RESUMED, actor=actor)
         if paused:
-            await recall(db, await fetch_column(db, f"{_DUE} AND origin <> 'request'"))
+            await recall(db, await fetch_column(db, f"{_DUE} AND (origin <> 'request' OR request ? 'at')"))
         await wake(db, EVERYTHING)
     if paused:
-        return "The scheduler is paused. Running jobs go on, and requests still run."
+        return "The scheduler is paused. Running jobs go on, and requests for now still run."
     return "The scheduler is running."
 
 

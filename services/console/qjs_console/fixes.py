@@ -10,14 +10,15 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from qjs_console.jobs import FoundJob
 from qjs_console.views import Action
 from qjs_contracts.refusal import Conflict
-from qjs_contracts.statuses import Cause, Status
+from qjs_contracts.statuses import NOT_FOR_LATER, Cause, Status
 from qjs_infra.database import fetch_one
 
 _NOT_THE_WHOLE_JOB = {"steps", "upload", "dry_run", "only", "here"}
-_LAST_ENDED = """
+_LAST_ENDED = f"""
 SELECT run.*, run.revision_id = job.revision_id AS unchanged, EXISTS (SELECT FROM qjs_unfinished_batch(:job)) AS in_batch,
        (SELECT run_id FROM lock WHERE name = 'job:' || job.id) AS under_way,
-       EXISTS (SELECT FROM run WHERE job_id = job.id AND status = 'WAITING' AND origin = 'request') AS asked_for,
+       EXISTS (SELECT FROM run WHERE job_id = job.id AND status = 'WAITING' AND origin = 'request' AND {NOT_FOR_LATER})
+           AS asked_for,
        EXISTS (SELECT FROM delivery WHERE run_id = run.id AND kind = 'report') AS was_mailed
 FROM job, LATERAL (
     SELECT * FROM run WHERE job_id = job.id AND status IN ('RAN', 'SUCCESS', 'ERROR') ORDER BY due_at DESC LIMIT 1
@@ -73,6 +74,10 @@ def read_output(run: int, *, follow: bool = False) -> Fix:
 
 def see_deliveries(run: int) -> Fix:
     return _look(f"qjs deliveries --run {run}", "See its mail", f"/runs/{run}#deliveries")
+
+
+def cancel_run(run: int) -> Fix:
+    return _call(f"qjs terminate {run}  # to cancel it", "Cancel it", f"runs/{run}/terminate", f"Cancel run {run}?")
 
 
 def see_lock_holder(run: int) -> Fix:

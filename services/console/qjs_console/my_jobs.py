@@ -6,7 +6,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.people import Caller
 from qjs_contracts.jobs import Job
-from qjs_contracts.statuses import HoldReason, Role
+from qjs_contracts.statuses import NOT_FOR_LATER, HoldReason, Role
 from qjs_infra.database import Record, fetch
 from qjs_infra.state import job_of
 
@@ -19,10 +19,10 @@ FROM (SELECT job.* FROM job JOIN listing ON listing.job_id = job.id
 JOIN revision ON revision.id = job.revision_id ORDER BY key
 """
 
-_LAST_RUNS = """
+_LAST_RUNS = f"""
 SELECT run.* FROM unnest(CAST(:jobs AS bigint[])) job (id), LATERAL (
     SELECT id, job_id, status, detail, asked_by, due_at, finished_at - started_at AS took FROM run
-    WHERE job_id = job.id ORDER BY due_at DESC LIMIT 3) run
+    WHERE job_id = job.id AND {NOT_FOR_LATER} ORDER BY due_at DESC LIMIT 3) run
 ORDER BY due_at DESC, run.id DESC
 """
 

@@ -1,6 +1,9 @@
 """Asking for a run, and for its end. The caller has the turn."""
 
 import shlex
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -12,11 +15,14 @@ from qjs_console.people import Caller
 from qjs_console.runs import find_run
 from qjs_console.views import Requested
 from qjs_contracts.events import Event
+from qjs_contracts.fields import Moment
 from qjs_contracts.refusal import Forbidden, Refused, Unknown
-from qjs_contracts.statuses import Cause, HoldReason, Role, Status
+from qjs_contracts.statuses import NOT_FOR_LATER, Cause, HoldReason, Role, Status
+from qjs_contracts.wall_clock import instant_of, spoken
 from qjs_infra.database import fetch_column, fetch_one, fetch_value
 from qjs_infra.logs import log_run
 from qjs_infra.run_requests import add_requests
+from qjs_infra.state import read_state
 from qjs_infra.transitions import record, skip
 
 # Any run of a load goes on with that load's batch, so there is nothing to choose.
@@ -28,6 +34,7 @@ class Request(BaseModel):
 
     params: dict[str, PlainText] = Field({}, description="In place of the job's defaults.")
     steps: list[str] = Field([], description="Only these steps, by name or number. They keep the job's order.")
+    at: Moment | None = Field(None, description="Start at this time, and not now. With no offset, in the job's zone.")
     ignore_parents: bool = False
     ignore_quiet_hours: bool = False
     resume: bool = Field(False, description="Go on where the last run failed: at its step, and with its batch.")
@@ -37,8 +44,8 @@ class Request(BaseModel):
 def _check_ordinary_user(caller: Caller, job: FoundJob, request: Request) -> None:
     if not caller.is_named_in(job.definition.users):
         raise Forbidden(f"{caller.name} is not among the users of {job.name}.")
-    if request.steps or request.ignore_parents or request.ignore_quiet_hours or request.anew:
-        raise Forbidden("only an operator may choose steps, begin anew, or pass over parents or quiet hours.")
+    if request.steps or request.ignore_parents or request.ignore_quiet_hours or request.anew or request.at:
+        raise Forbidden("only an operator may choose steps or a time, begin anew, or pass over parents or quiet hours.")
     if not job.active:
         raise Forbidden(f"{job.name} is inactive. Ask an operator.")
     if job.hold and job.hold.reason != HoldReason.ONE_TIME:
@@ -46,13 +53,13 @@ def _check_ordinary_user(caller: Caller, job: FoundJob, request: Request) -> Non
 
 
 async def _run_to_resume(db: AsyncConnection, job: FoundJob, request: Request, of_run: int | None) -> int:
-    if request.anew or request.params or request.steps:
-        raise Refused("a resumed run goes on as it was, so it takes no --anew, parameters or steps.")
+    if request.anew or request.params or request.steps or request.at:
+        raise Refused("a resumed run goes on as it was, so it takes no --anew, parameters, steps or time.")
     last = await fetch_one(
         db,
-        """SELECT id, status, cause FROM run
+        f"""SELECT id, status, cause FROM run
            WHERE job_id = :job AND status <> 'SKIPPED' AND (status <> 'SUCCESS' OR qjs_is_whole(request))
-             AND (status <> 'WAITING' OR origin = 'request')
+             AND (status <> 'WAITING' OR origin = 'request' AND {NOT_FOR_LATER})
            ORDER BY due_at DESC LIMIT 1""",
         job=job.id,
     )
@@ -69,6 +76,25 @@ async def _run_to_resume(db: AsyncConnection, job: FoundJob, request: Request, o
             f"To begin again: qjs run {shlex.quote(job.name)}",
         )
     return run
+
+
+async def _time_ahead(db: AsyncConnection, job: FoundJob, given: datetime) -> datetime:
+    state = await read_state(db)
+    zone = state.configuration.zone_of(job.definition)
+    if (at := instant_of(given, zone)) <= state.now:
+        raise Refused(f"{spoken(at, zone)} has passed: it is {spoken(state.now, zone)}.")
+    return at
+
+
+def _remarks(job: FoundJob, stored: dict[str, Any]) -> Iterator[str]:
+    if "steps" in stored:
+        yield "A run of only some steps lets no dependant go."
+    if job.hold and "at" in stored and job.hold.reason != HoldReason.ONE_TIME:
+        yield f"{job.name} is on hold ({job.hold.reason}). Unless it is released by then, this run is skipped."
+    elif job.hold:
+        yield f"{job.name} stays on hold ({job.hold.reason}) until it is released."
+    if job.definition.schedule:
+        yield "Its schedule stays as it is." if job.active else f"{job.name} stays inactive."
 
 
 async def request_run(
@@ -100,9 +126,13 @@ async def request_run(
         return Requested(**dict(run), messages=[f"That key was used before, so this is run {earlier} and no new one."])
     for name in request.params.keys() - definition.params.keys():
         raise Unknown("parameter", name, definition.params)
-    stored = request.model_dump(exclude_defaults=True, exclude={"steps"}) | {"operator": operator}
+    stored = request.model_dump(exclude_defaults=True, exclude={"steps", "at"}) | {"operator": operator}
+    if here and request.at:
+        raise Refused("a run on your own computer starts at once, so it takes no time.")
     if here:
         stored["here"] = here
+    if request.at:
+        stored["at"] = (await _time_ahead(db, job, request.at)).isoformat()
     if 0 < len(chosen := job.step_numbers(request.steps)) < len(job.steps):
         stored["steps"] = chosen
     if request.resume:
@@ -116,12 +146,7 @@ async def request_run(
         )
     await check_backlog(db, caller, job)
     (run_id,) = await add_requests(db, job.id, caller.name, [stored], once)
-    messages = ["A run of only some steps lets no dependant go."] if "steps" in stored else []
-    if job.hold:
-        messages.append(f"{job.name} stays on hold ({job.hold.reason}) until it is released.")
-    if definition.schedule:
-        messages.append("Its schedule stays as it is." if job.active else f"{job.name} stays inactive.")
-    return Requested(**dict(await find_run(db, caller, run_id)), messages=messages)
+    return Requested(**dict(await find_run(db, caller, run_id)), messages=list(_remarks(job, stored)))
 
 
 async def stop_runs(db: AsyncConnection, actor: str, runs: list[int]) -> list[int]:

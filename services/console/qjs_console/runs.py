@@ -8,7 +8,7 @@ from qjs_console.jobs import VISIBLE, find_job, only_for, unknown_job
 from qjs_console.people import Caller
 from qjs_console.views import FileView, RunView
 from qjs_contracts.refusal import Refused, Unknown
-from qjs_contracts.statuses import ACTIVE, Status
+from qjs_contracts.statuses import ACTIVE, NOT_FOR_LATER, Status
 from qjs_infra.database import Record, as_json, fetch, fetch_column, fetch_one, fetch_value
 
 _COLUMNS = """
@@ -62,9 +62,10 @@ async def jobs_ever_called(db: AsyncConnection, caller: Caller, name: str) -> li
 async def current_run(db: AsyncConnection, caller: Caller, job: str, waiting: bool) -> RunView:
     number = await fetch_value(
         db,
-        """SELECT coalesce(
+        f"""SELECT coalesce(
                (SELECT id FROM run WHERE job_id = ANY (:jobs) AND status IN ('SPAWNED', 'STARTED', 'RUNNING') LIMIT 1),
-               (SELECT min(run.id) FROM unnest(CAST(:jobs AS bigint[])) job, qjs_unstarted(job) run WHERE :waiting),
+               (SELECT min(run.id) FROM unnest(CAST(:jobs AS bigint[])) job, qjs_unstarted(job) run
+                WHERE :waiting AND {NOT_FOR_LATER}),
                (SELECT id FROM run WHERE job_id = ANY (:jobs) AND status IN ('RAN', 'SUCCESS', 'ERROR')
                 ORDER BY due_at DESC LIMIT 1),
                (SELECT id FROM run WHERE job_id = ANY (:jobs) ORDER BY due_at DESC LIMIT 1))""",
@@ -74,6 +75,19 @@ async def current_run(db: AsyncConnection, caller: Caller, job: str, waiting: bo
     if number is None:
         raise Refused(f"{job} has no runs yet.")
     return await find_run(db, caller, number)
+
+
+async def runs_for_later(db: AsyncConnection, limit: int, job_id: int | None = None) -> list[RunView]:
+    """Those that wait for the time that they were asked for, soonest first."""
+    rows = await fetch(
+        db,
+        f"""{_COLUMNS} FROM run JOIN job ON job.id = run.job_id
+            WHERE status = 'WAITING' AND wait_reason = 'later' {"AND job_id = :job" if job_id else ""}
+            ORDER BY due_at, run.id LIMIT :limit""",
+        job=job_id,
+        limit=limit,
+    )
+    return [_view(row) for row in rows]
 
 
 async def _step_sought(db: AsyncConnection, caller: Caller, job: str | None, step: str) -> dict[str, Any]:

@@ -6,20 +6,21 @@ from qjs_console import fixes
 from qjs_console.errands import is_served
 from qjs_console.fixes import Fix, Fixes
 from qjs_console.jobs import FoundJob
+from qjs_console.runs import runs_for_later
 from qjs_console.views import Why
 from qjs_contracts.admission import UnmetParent, Wait, World, choose_machine, job_lock
-from qjs_contracts.statuses import ACTIVE, HoldReason, Origin, Status, WaitReason
+from qjs_contracts.statuses import ACTIVE, NOT_FOR_LATER, HoldReason, Origin, Status, WaitReason
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import Record, fetch, fetch_one, fetch_value
 from qjs_infra.parents import unmet_parents
 from qjs_infra.state import SCHEDULER, State, read_machines, read_state
 
 # The run that holds the job's lock or, if none does, the one nearest to starting.
-_LIVE_RUN = """
+_LIVE_RUN = f"""
 SELECT run.*, (SELECT renewed_at < qjs_now() - lease / 4 FROM process WHERE id = executor_id) AS silent
 FROM run WHERE id = coalesce(
     (SELECT run_id FROM lock WHERE name = :lock),
-    (SELECT id FROM run WHERE job_id = :job AND status = 'WAITING'
+    (SELECT id FROM run WHERE job_id = :job AND status = 'WAITING' AND {NOT_FOR_LATER}
      ORDER BY wait_reason IS NOT DISTINCT FROM 'overlap', queued_at, id LIMIT 1))
 """
 
@@ -40,16 +41,16 @@ WITH RECURSIVE chain (place, job_id, due_at, origin, parent_id) AS (
 SELECT first.*, job.name FROM (SELECT * FROM chain ORDER BY place DESC LIMIT 1) first JOIN job ON job.id = job_id
 """
 
-_LAST_RUN = """
-SELECT id, status, cause, detail, due_at FROM run WHERE job_id = :job AND (NOT :failed OR status = 'ERROR')
+_LAST_RUN = f"""
+SELECT id, status, cause, detail, due_at FROM run WHERE job_id = :job AND (NOT :failed OR status = 'ERROR') AND {NOT_FOR_LATER}
 ORDER BY due_at DESC LIMIT 1
 """
 
 
 # To run a parent that is held, or that follows others, would mend only half. Its own answer has the whole way out.
-_CAN_BE_RUN = """
+_CAN_BE_RUN = f"""
 SELECT hold_reason IS NULL AND NOT EXISTS (SELECT FROM lock WHERE name = :lock)
-   AND NOT EXISTS (SELECT FROM run WHERE job_id = :job AND status = 'WAITING')
+   AND NOT EXISTS (SELECT FROM run WHERE job_id = :job AND status = 'WAITING' AND {NOT_FOR_LATER})
    AND NOT EXISTS (SELECT FROM dependency WHERE child_id = :job AND triggers)
 FROM job WHERE id = :job
 """
@@ -88,6 +89,16 @@ class _Inquiry:
         return fixes.start(f"executor --machine {'NAME' if name.lower() == 'any' else name}")
 
     async def answer(self) -> Why:
+        """A run that waits for a later time is the answer if nothing comes before it, and otherwise an addition."""
+        said, next_run = await self._apart_from_later(), self._job.next_run
+        for run in await runs_for_later(self._db, 1, self._job.id):
+            asked = f"{run.asked_by} asked for run {run.id} to start at {spoken(run.due_at, self._zone)}"
+            if said.reason in ("on request", "expired", "not due") and not (next_run and next_run < run.due_at):
+                return self._because(WaitReason.LATER, f"is waiting, because {asked}", fixes.cancel_run(run.id))
+            said.sentence += f" Also, {asked}."
+        return said
+
+    async def _apart_from_later(self) -> Why:
         job = self._job
         run = await fetch_one(self._db, _LIVE_RUN, job=job.id, lock=job_lock(job.id))
         if run and run.status in ACTIVE:

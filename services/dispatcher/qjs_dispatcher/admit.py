@@ -39,6 +39,7 @@ WITH chosen AS (
 SELECT run.id, job_id, origin, attempt, due_at, retry_at, request, wait_reason, wait_key, wants, detail, alert_at,
        CASE WHEN wait_reason = 'overlap' THEN greatest(queued_at, :now) ELSE queued_at END AS place,
        (SELECT definition::text FROM revision WHERE id = run.revision_id) AS definition,
+       CASE WHEN request ? 'at' THEN (SELECT hold_reason FROM job WHERE id = run.job_id) END AS hold,
        coalesce(
            (SELECT id FROM run other WHERE other.status = 'WAITING' AND other.job_id = run.job_id
                AND other.wait_reason IN ('lock', 'retry') LIMIT 1),
@@ -97,6 +98,8 @@ async def _candidates(db: AsyncConnection, state: State, rows: Sequence[Record])
             row.id, row.job_id, job, row.origin, row.place, row.attempt, row.retry_at, "ignore_quiet_hours" in request
         )
         run.here = OwnComputer.asked_in(request)
+        if "at" in request:
+            run.asked_for, run.hold = row.due_at, row.hold
         found.append((row, run))
         if job.run_if_done and row.attempt == 1 and "ignore_parents" not in request:
             with_parents.append((row, run))

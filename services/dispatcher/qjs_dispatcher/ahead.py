@@ -5,6 +5,7 @@ from datetime import datetime
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from qjs_contracts.statuses import NOT_FOR_LATER
 from qjs_infra.database import Record, database_time, execute, fetch_one, fetch_value
 
 # The tick keeps the turn until the moment, so it starts no earlier than its work needs.
@@ -19,12 +20,12 @@ FROM qjs_now() now, (SELECT min(next_run) FROM job) first (moment)
 """
 
 # A run is skipped for what stands at its time, and not for what stood a little earlier.
-_WOULD_SKIP = """
+_WOULD_SKIP = f"""
 SELECT EXISTS (
     SELECT FROM (SELECT id, revision_id FROM job WHERE next_run = :moment ORDER BY next_run, run_order, id) job
-    WHERE EXISTS (SELECT FROM run WHERE job_id = job.id AND status = 'WAITING')
+    WHERE EXISTS (SELECT FROM run WHERE job_id = job.id AND status = 'WAITING' AND {NOT_FOR_LATER})
        OR EXISTS (SELECT FROM lock WHERE name = 'job:' || job.id)
-          AND (SELECT definition @> '{"missed": "skip"}' FROM revision WHERE id = revision_id))
+          AND (SELECT definition @> '{{"missed": "skip"}}' FROM revision WHERE id = revision_id))
 """
 
 

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_contracts.events import Event
-from qjs_contracts.statuses import Cause
+from qjs_contracts.statuses import NOT_FOR_LATER, Cause
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.database import execute, fetch_column, fetch_value
 from qjs_infra.reschedule import draft_times, enact_times
@@ -127,8 +127,8 @@ async def _set_back(db: AsyncConnection, state: State) -> None:
         await execute(db, "UPDATE event SET run_id = NULL, unnoticed = false WHERE run_id = ANY (:early)", early=early)
         await execute(
             db,
-            """UPDATE run SET scheduled = NULL, due_at = :now, queued_at = :now
-               WHERE id > :after AND due_at > :now""",
+            f"""UPDATE run SET scheduled = NULL, due_at = :now, queued_at = :now
+               WHERE id > :after AND due_at > :now AND {NOT_FOR_LATER}""",
             after=after_run,
             now=now,
         )

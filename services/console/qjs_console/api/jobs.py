@@ -104,7 +104,7 @@ async def request(
         int | None, Query(ge=0, le=MOST_ID, description="Refused with 409 unless this is still the job's latest run.")
     ] = None,
 ) -> Requested:
-    """Ask for a run now. It leaves the job's schedule and hold as they are. The same key again gives the same run."""
+    """Ask for a run, now or `at` a time. It leaves the job's schedule and hold as they are. The same key again gives the same run."""
     if after is not None:
         await Fixes(db, await find_job(db, caller, name)).check_is_last(after)
     if release:

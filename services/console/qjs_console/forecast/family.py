@@ -13,7 +13,7 @@ from typing import Any
 
 from qjs_console.forecast.cast import Planned, Run, instant
 from qjs_contracts.admission import UnmetParent
-from qjs_contracts.statuses import Origin, Status
+from qjs_contracts.statuses import Origin, Status, WaitReason
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
@@ -134,6 +134,8 @@ class Family:
         past = self._pasts[parent.id]
         for later in reversed(past.since):
             if later.due_at <= past.done or not (triggered or follows or later.due_at <= child.due_at):
+                continue
+            if isinstance(later, Run) and later.wait_reason == WaitReason.LATER and later.due_at > child.due_at:
                 continue
             if later.status == Status.ERROR:
                 return "failed"

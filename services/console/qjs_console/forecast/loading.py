@@ -8,7 +8,7 @@ from typing import Any
 from qjs_console.forecast.cast import Planned, Run, instant
 from qjs_contracts.configuration import Configuration
 from qjs_contracts.jobs import Job
-from qjs_contracts.statuses import Origin, Status
+from qjs_contracts.statuses import Origin, Status, WaitReason
 from qjs_contracts.timetable import DAY, Timetable
 
 MOST_A_DAY = 6
@@ -55,12 +55,13 @@ def load_job(row: dict[str, Any], usual: dict[str, float], configuration: Config
     )
 
 
-def load_run(row: dict[str, Any], job: Planned) -> Run | None:
+def load_run(row: dict[str, Any], job: Planned, until: datetime) -> Run | None:
     definition = _definition(row["definition"]) if row["definition"] else job.definition
     if definition is None:
         return None
     due_at, queued_at = (datetime.fromisoformat(row[key]) for key in ("due_at", "queued_at"))
-    run = Run(row["id"], job, definition, Origin(row["origin"]), due_at, queued_at, row["run_order"], tonight=True)
+    tonight = row["wait_reason"] != WaitReason.LATER or due_at <= until
+    run = Run(row["id"], job, definition, Origin(row["origin"]), due_at, queued_at, row["run_order"], tonight)
     run.status, run.request = Status(row["status"]), row["request"] or {}
     for key in ("attempt", "whole", "locks", "wait_reason", "wait_key", "wants", "stopping"):
         setattr(run, key, row[key])

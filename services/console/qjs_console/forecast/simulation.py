@@ -63,7 +63,7 @@ class Night:
         self._endings: list[tuple[datetime, int, Run]] = []
         self._deadlines: list[tuple[datetime, int, Run]] = []
         for one in present["runs"]:
-            if run := load_run(one, self.jobs[one["job_id"]]):
+            if run := load_run(one, self.jobs[one["job_id"]], self.until):
                 self._resume(run, one["detail"] or "", instant(one["claimed_at"]))
         # What wakes every waiting run is rare, and can only have been done before the night began.
         if any(key == MACHINES or ":" not in key for key in self._woken):
@@ -186,6 +186,8 @@ class Night:
         place = max(run.queued_at, self.now) if run.wait_reason == WaitReason.OVERLAP else run.queued_at
         loud = "ignore_quiet_hours" in run.request
         candidate = Candidate(run.id, run.job.id, run.definition, run.origin, place, run.attempt, run.retry_at, loud)
+        if "at" in run.request:
+            candidate.asked_for, candidate.hold = run.due_at, run.job.hold
         if run.definition.run_if_done and run.attempt == 1 and "ignore_parents" not in run.request:
             candidate.unmet_parent = self._family.unmet_parent(run)
         return candidate
@@ -303,5 +305,6 @@ class Night:
             return
         job.hold = reason
         for run in [run for runs in self._line.of_job[job.id].values() for run in runs.values()]:
-            if run.origin != Origin.REQUEST or not (run.request.get("operator") or reason == HoldReason.ONE_TIME):
+            passes = run.wait_reason == WaitReason.LATER or (run.request.get("operator") and "at" not in run.request)
+            if run.origin != Origin.REQUEST or not (passes or reason == HoldReason.ONE_TIME):
                 self._skip(run, Cause.HELD)

@@ -10,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from qjs_console.api.access import Anyone, Db, Secrets
 from qjs_console.attention import attention
 from qjs_console.pages.frame import Page
+from qjs_console.runs import runs_for_later
 from qjs_console.usual_times import usual_seconds
 from qjs_contracts.masking import Masker
 from qjs_contracts.statuses import Role
@@ -73,6 +74,7 @@ async def tonight(caller: Anyone, page: Page, db: Db, vault: Secrets) -> Respons
         "tonight.html",
         attention=await attention(db, caller, state),
         running=await _running(db, vault),
+        later=await runs_for_later(db, _MOST_COMING),
         coming=[(job, _hours_ahead(state, job.definition, job.next_run, first_hour)) for job in shown],
         more_coming=len(coming) + len(frequent) > len(shown),
         hours=[(first_hour + hour * _HOUR).astimezone(local.tzinfo) for hour in range(25)],
