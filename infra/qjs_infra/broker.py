@@ -20,6 +20,7 @@ from qjs_infra.logs import log
 EVENTS = RabbitExchange(EXCHANGE, type=ExchangeType.TOPIC, durable=True)
 _ACCOUNTS = RabbitExchange(ACCOUNTS_EXCHANGE, type=ExchangeType.TOPIC, durable=True)
 CONFIRM_SECONDS = 5
+_HANDSHAKE_SECONDS = 5
 _UNTRUSTED = "its certificate is not trusted"
 # A broker that was started together with the services needs longer than they do, and that is no trouble.
 STARTING_SECONDS = 30
@@ -53,7 +54,7 @@ class Broker:
         self._name = name
         self._faststream = RabbitBroker(
             url,
-            timeout=5,
+            timeout=_HANDSHAKE_SECONDS,
             reconnect_interval=1,
             graceful_timeout=1,
             logger=None,
@@ -61,6 +62,7 @@ class Broker:
         )
         self._connection: AbstractRobustConnection | None = None
         self._channel: AbstractChannel | None = None
+        self._handshake: asyncio.Task[AbstractRobustConnection] | None = None
 
     @property
     def connected(self) -> bool:
@@ -91,7 +93,9 @@ class Broker:
         complaint, patient_until = None, time.monotonic() + STARTING_SECONDS
         while self._connection is None:
             try:
-                connection = await self._faststream.connect()
+                # Cancelled halfway, the client leaves a task that ignores cancellation, so the process cannot end.
+                self._handshake = asyncio.create_task(self._faststream.connect())
+                connection = await asyncio.shield(self._handshake)
                 for exchange in (EVENTS, _ACCOUNTS):
                     await self._faststream.declare_exchange(exchange)
                 await self._faststream.start()
@@ -145,6 +149,9 @@ class Broker:
         return Depth(found.message_count or 0, found.consumer_count or 0)
 
     async def close(self) -> None:
+        with suppress(Exception):
+            if self._handshake:
+                await asyncio.wait_for(self._handshake, _HANDSHAKE_SECONDS + 1)
         with suppress(Exception):
             async with asyncio.timeout(3):
                 await self._faststream.stop()
