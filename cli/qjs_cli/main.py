@@ -13,6 +13,7 @@ from qjs_cli.commands import (
     connections,
     control,
     definitions,
+    demo,
     doctor,
     documents,
     filed,
@@ -56,6 +57,7 @@ for name in ("secret", "user", "token"):
 
 
 app.add_typer(accounts.batch, name="batch")
+app.add_typer(demo.commands, name="demo")
 app.add_typer(machines.commands, name="machine")
 app.add_typer(accounts.rule, name="rule")
 app.add_typer(connections.commands, name="connection")

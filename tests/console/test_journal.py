@@ -51,6 +51,7 @@ ACTIONS = [
     ("POST definitions", {"files": [{"text": "machines: {M1: {cap: 2}}"}]}),
     ("PUT definitions/folder/out", {"definition": {"path": "/srv/out"}}),
     ("DELETE definitions/folder/out", None),
+    ("POST withdrawals", {"entries": [{"kind": "machine", "name": "m1", "definition": {"cap": 2}}]}),
     ("POST jobs/b/rename", {"to": "c"}),
     ("DELETE jobs/c", None),
     ("PUT secrets/key", {"value": "hunter2"}),

@@ -124,6 +124,7 @@ def up(
             tell(*layout.notes)
             if demo:
                 tell("Try, in another terminal: qjs jobs, qjs runs, qjs why demo-failure, qjs preview demo-idle")
+                tell("To take the demo away: qjs demo remove")
             tell(*switches_in_words(home.environment()))
             tell("Stop it with: qjs down" if detach else "Stop it with Ctrl-C.")
             if leave_the_terminal:

@@ -1,7 +1,7 @@
 -- A generated collections firm. No name, address or amount in it is real.
 DROP SCHEMA IF EXISTS qjs CASCADE;
 DROP TABLE IF EXISTS generated_firm, debt, dname, dlegal, dnote, deadline CASCADE;
-CREATE TABLE generated_firm AS SELECT :size AS accounts;
+CREATE TABLE generated_firm AS SELECT :size AS accounts, '{}'::text[] AS columns;
 SELECT setseed(0.27);
 
 CREATE TABLE debt (

@@ -1,5 +1,6 @@
 """The demo firm's Word templates."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import docx
@@ -63,11 +64,12 @@ def _reminder() -> Document:
     )
 
 
-def write_templates(folder: Path) -> None:
-    """One that is there already stays, since someone may have edited it."""
+def write_templates(folder: Path) -> Iterator[Path]:
+    """Gives each that it has written. One that is there already stays, since someone may have edited it."""
     folder.mkdir(exist_ok=True)
     for name, make in (("judgment", _judgment), ("reminder", _reminder)):
         if not (path := folder / f"{name}.docx").exists():
             letter = make()
             letter.add_paragraph("Sincerely,\n\nDemo Collections Firm")
             letter.save(str(path))
+            yield path

@@ -14,6 +14,7 @@ from qjs_console.definitions import entries
 from qjs_console.definitions.apply import apply, editing
 from qjs_console.definitions.export import export, list_revisions
 from qjs_console.definitions.remove import delete_entry, delete_job
+from qjs_console.definitions.withdraw import Added, Withdrawal, withdraw
 from qjs_console.jobs import find_job
 from qjs_console.views import Applied, Done, RevisionView, SecretView
 from qjs_contracts.configuration import Definitions
@@ -85,6 +86,20 @@ async def save_definition(caller: Operator, db: Editing, vault: Secrets, kind: s
 async def delete_definition(caller: Admin, db: Editing, kind: str, name: str) -> Done:
     await delete_entry(db, caller.name, kind, name)
     return Done(messages=[f'The {kind} "{name}" is deleted.'])
+
+
+@router.post("/withdrawals")
+async def withdraw_definitions(
+    caller: Admin,
+    db: Editing,
+    entries: Annotated[list[Added], Body(max_length=1000)],
+    dry_run: Annotated[bool, Body()] = False,
+) -> Withdrawal:
+    """Delete those of these definitions that are unchanged, and that nothing else needs.
+
+    If `accounts` goes, so does what the deleted jobs have filed under accounts and other records.
+    """
+    return await withdraw(db, caller.name, entries, dry_run=dry_run)
 
 
 @router.delete("/jobs/{name}")
