@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from qjs_contracts.fields import Delimiter, Encoding, Many, Name, Strict, parse_day, problem_at
 from qjs_contracts.file_names import FileName
+from qjs_contracts.steps import defaults
 
 ColumnName = Annotated[str, Field(min_length=1, max_length=200)]
 TableName = Annotated[str, Field(min_length=1, max_length=130)]
@@ -98,7 +99,7 @@ class Format(Reading):
     """What an incoming file must look like."""
 
     columns: list[FormatColumn] = Field([], max_length=1600, description="By default, those of the table.")
-    accept_warnings: bool = Field(True, description="`false`: a warning rejects the file too.")
+    accept_warnings: bool = Field(defaults.ACCEPT_WARNINGS, description="`false`: a warning rejects the file too.")
     uploads: Uploads | None = Field(None, description="Allows uploads.")
 
     @model_validator(mode="after")

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 from qjs_contracts.fields import checked_by
 from qjs_contracts.placeholders import fill_script
 from qjs_contracts.run_statements import parse_statement
+from qjs_contracts.steps import defaults
 from qjs_contracts.steps.settings import StepSettings
 
 _SHELL_SIGNS = "();<>|&"
@@ -41,7 +42,9 @@ class ShellStep(StepSettings):
     """Runs a bash script."""
 
     shell: _Script = Field(min_length=1, max_length=100_000, description="The script.")
-    strict: bool = Field(True, description="Whether the first failing command, in a pipeline too, fails the step.")
+    strict: bool = Field(
+        defaults.STRICT, description="Whether the first failing command, in a pipeline too, fails the step."
+    )
 
 
 Statement = Annotated[str, checked_by(parse_statement)]

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from qjs_contracts.fields import Name, VariableName, problem_at
 from qjs_contracts.reports import Contents
+from qjs_contracts.steps import defaults
 from qjs_contracts.steps.settings import StepSettings, Use
 
 
@@ -34,7 +35,7 @@ class ReportStep(StepSettings):
 
     report: ReportRequest = Field(description="What to run.")
     if_nothing: Literal["continue", "stop", "fail"] = Field(
-        "continue", description="With no rows: go on as with any result, end the run quietly, or fail."
+        defaults.IF_NOTHING, description="With no rows: go on as with any result, end the run quietly, or fail."
     )
 
     def uses(self) -> Iterator[Use]:

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from qjs_contracts.fields import Name, Strict, VariableName
+from qjs_contracts.steps import defaults
 
 Environment = dict[VariableName, str]
 Use = tuple[str, str | None]
@@ -31,5 +32,5 @@ class MayFindNothing(StepSettings):
     """A step that looks for work."""
 
     if_nothing: Literal["continue", "stop", "fail"] = Field(
-        "continue", description="When it finds nothing: go on to the next step, end the run quietly, or fail."
+        defaults.IF_NOTHING, description="When it finds nothing: go on to the next step, end the run quietly, or fail."
     )

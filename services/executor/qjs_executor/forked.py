@@ -18,6 +18,7 @@ from typing import Any
 
 from qjs_contracts.refusal import Refused
 from qjs_contracts.statuses import Cause
+from qjs_contracts.steps import defaults
 from qjs_executor.guard import Failure
 from qjs_executor.process_tree import USUAL_SCHEDULING
 from qjs_executor.site import NOTHING_TO_DO, Site
@@ -109,4 +110,4 @@ def run_forked(kind: str, step: dict[str, Any], workplace: Workplace) -> dict[st
     if outcome["nothing"] and step.get("if_nothing") == "fail":
         raise Failure(Cause.STEP, "it found nothing to do", program=kind)
     facts: dict[str, Any] = outcome["facts"]
-    return facts | ({"nothing": step.get("if_nothing", "continue")} if outcome["nothing"] else {})
+    return facts | ({"nothing": step.get("if_nothing", defaults.IF_NOTHING)} if outcome["nothing"] else {})

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from qjs_contracts.refusal import Refused
+from qjs_contracts.steps import defaults
 from qjs_executor.databases import Database, open_database
 from qjs_executor.loading.follow_up import FollowUps
 from qjs_executor.loading.inbox import Incoming, incoming
@@ -84,7 +85,7 @@ class _Intake:
         self._site.say(f"{name}: {figures}.{' This was a dry run, and nothing is changed.' * self._is_dry}")
 
     def _problems(self) -> Problems:
-        return Problems(self._settings.get("accept_warnings", True))
+        return Problems(self._settings.get("accept_warnings", defaults.ACCEPT_WARNINGS))
 
     def _load(self, file: Incoming, problems: Problems) -> None:
         loader, site = self._loader, self._site

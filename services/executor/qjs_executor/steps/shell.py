@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from qjs_contracts.placeholders import fill_script
+from qjs_contracts.steps import defaults
 from qjs_executor.workplace import Workplace, exit_failure
 
 _REPORT_FILE = 97
@@ -38,7 +39,7 @@ def run_shell(step: dict[str, Any], workplace: Workplace) -> None:
             environment[variable] = workplace.value(kind, name)
         return variable
 
-    script = (_STRICT if step.get("strict", True) else "") + fill_script(step["shell"], as_variable)
+    script = (_STRICT if step.get("strict", defaults.STRICT) else "") + fill_script(step["shell"], as_variable)
     read, write = os.pipe()
     try:
         for end in (read, write):
