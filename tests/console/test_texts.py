@@ -17,6 +17,16 @@ def mailing(**texts):
     return {"report": {"to": "ops@example.com", **texts}}
 
 
+def bulk_mail(**keys):
+    query = "select name, email, count(*), max(day) as date from client group by 1, 2"
+    return {"steps": {"bulk_mail": {"connection": "db", "recipients": query, "subject": "Yours", **keys}}}
+
+
+def events(**keys):
+    query = 'select ourfile, day + 1 as "next day" from debt'
+    return {"steps": {"events": {"name": "e", "connection": "db", "query": query, "key": "ourfile", **keys}}}
+
+
 async def test_a_text_that_cannot_be_filled_in_is_refused_with_its_place(office):
     for job, words in [
         (mailing(subject="{rowz} found"), ["subject", 'Did you mean "rows"?']),
@@ -26,6 +36,15 @@ async def test_a_text_that_cannot_be_filled_in_is_refused_with_its_place(office)
         (mailing(file="'out/' + dtos(date()) + rows"), ["file", "rows"]),
         ({"steps": {"export": EXPORT | {"file": "out/{to_date}.csv"}}}, ["file", "to_date"]),
         ({"steps": [], "run": 'do send with "A"'}, ["run", "day"]),
+        (bulk_mail(subject="For {nmae}"), ["jobs.yaml:1", "subject", 'Did you mean "name"?']),
+        (bulk_mail(message="{rows} rows"), ["message", "rows"]),
+        (bulk_mail(footer="{jbo}"), ["footer", "jbo"]),
+        (bulk_mail(recipients="select * from client", file="{dtos(day)}.csv"), ["file", "dtos"]),
+        (bulk_mail(to="e_mail"), ["to", 'Did you mean "email"?']),
+        (events(note="{debt.balance}"), ["note", "debt.balance"]),
+        (events(publish=True, key="ourfil"), ["key", "ourfil"]),
+        (events(task={"code": "A", "due": "day - 7"}), ["due", "neither a column"]),
+        (events(task={"code": "A", "due": "3 + 4"}), ["due", "must give a date"]),
     ]:
         refusal = await office.try_apply(json.dumps(AROUND | {"jobs": defined({"a": job})}))
         assert refusal.status_code == 422, job
@@ -36,12 +55,15 @@ async def test_a_text_that_cannot_be_filled_in_is_refused_with_its_place(office)
 
 async def test_every_variable_that_a_run_will_have_is_accepted(office):
     saved = {"report": {"saved": "DUES", "file": "{desk}-{from_date}", "params": {"desk": "A"}}}
-    bulk = {"bulk_mail": {"connection": "db", "recipients": "select 1", "subject": "For {a_column}"}}
+    bulk = {"bulk_mail": {"connection": "db", "recipients": "select * from t", "subject": "For {a_column}"}}
     jobs = {
         "saved": {"steps": saved, "params": {"Day": ""}} | mailing(subject="{m.day} {upper(job)} {rows} {to_date}"),
         "ranged": {"steps": {"export": EXPORT | {"file": "out/{until_date}.csv", "range": "MTD"}}},
         "program": {"steps": [], "run": 'do send with "A"', "params": {"day": ""}},
         "bulk": {"steps": bulk},
+        "spelled": bulk_mail(subject="{Date} {upper(name)} {to_date}", range="MTD", footer="{rows} for {name}"),
+        "column": events(task={"code": "{ourfile}", "due": "Next Day"}),
+        "expression": events(task={"code": "A", "due": "date() + val(days)"}) | {"params": {"days": "3"}},
     }
     await office.apply(jobs, **AROUND)
     assert len(await office.get("jobs")) == len(jobs)

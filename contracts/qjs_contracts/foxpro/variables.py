@@ -36,10 +36,19 @@ def compile_with(
 
 
 @lru_cache(maxsize=1024)
-def fault_in(text: str, variables: frozenset[str], *, is_template: bool) -> str | None:
-    """Why this would give no text, whatever the variables hold."""
+def _fault(text: str, variables: frozenset[str], is_template: bool, what: str, *kinds: FoxType) -> str | None:
     try:
         kind, _ = compile_with(text, _ANY_TIME, dict.fromkeys(variables, ""), exact=True, is_template=is_template)
     except Refused as refusal:
         return str(refusal)
-    return None if kind == FoxType.C else f"this must give text: {text}"
+    return None if kind in kinds else f"this must give {what}: {text}"
+
+
+def fault_in(text: str, variables: frozenset[str], *, is_template: bool) -> str | None:
+    """Why this would give no text, whatever the variables hold."""
+    return _fault(text, variables, is_template, "text", FoxType.C)
+
+
+def date_fault_in(text: str, variables: frozenset[str]) -> str | None:
+    """Why this expression would give no date. Text may hold one."""
+    return _fault(text, variables, False, "a date", FoxType.D, FoxType.T, FoxType.C)

@@ -5,18 +5,20 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from qjs_console.definitions.row_texts import column_problems, columns_of, texts_in
 from qjs_contracts.configuration import Configuration
 from qjs_contracts.connections import Connection
 from qjs_contracts.jobs import Job, Report
 from qjs_contracts.outcomes import PERIOD_VARIABLES, REPORT_VARIABLES
 from qjs_contracts.steps.kinds import STEP_KINDS, kind_of
+from qjs_contracts.steps.queries import BulkMail, RowEvents
 from qjs_contracts.yaml_tree import Path
 
 Stored = Mapping[str, Any]
 Problems = Iterator[tuple[Path, str]]
 
-# The texts of the first two name a query's columns, which only the run learns. The others have no such texts.
-_UNCHECKED = ("bulk_mail", "events", "command", "shell", "qfilestep")
+_WITHOUT_TEXTS = ("command", "shell", "qfilestep")
+_WITH_ROWS: dict[str, type[BulkMail | RowEvents]] = {"bulk_mail": BulkMail, "events": RowEvents}
 
 
 def _problems(model: type[BaseModel], stored: Stored, variables: Iterable[str]) -> Problems:
@@ -38,10 +40,22 @@ def _added_by(step: Stored, configuration: Configuration) -> set[str]:
     return names.union(settings.get("params", ()), PERIOD_VARIABLES if has_range else ())
 
 
+def _row_problems(model: type[BulkMail | RowEvents], stored: Stored, variables: list[str]) -> Problems:
+    settings = model.model_validate(stored)
+    yield from column_problems(settings, variables)
+    variables = [*variables, *columns_of(settings).as_variables(texts_in(stored))]
+    yield from (one for one in _problems(model, stored, variables) if one[0] != ["footer"])
+    yield from (one for one in _problems(model, stored, [*variables, *REPORT_VARIABLES]) if one[0] == ["footer"])
+
+
 def step_problems(step: Stored, job: Job, configuration: Configuration) -> Problems:
     """`step` is expanded."""
-    if (kind := kind_of(step)) not in _UNCHECKED:
-        variables = [*job.params, *step.get("arguments", ()), *_added_by(step, configuration)]
+    if (kind := kind_of(step)) in _WITHOUT_TEXTS:
+        return
+    variables = [*job.params, *step.get("arguments", ()), *_added_by(step, configuration)]
+    if kind in _WITH_ROWS:
+        yield from (([kind, *path], fault) for path, fault in _row_problems(_WITH_ROWS[kind], step[kind], variables))
+    else:
         yield from _problems(STEP_KINDS[kind], {kind: step[kind]}, variables)
 
 
