@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.jobs import FoundJob
 from qjs_console.views import Action
-from qjs_contracts.refusal import Conflict
+from qjs_contracts.refusal import Conflict, Refused
 from qjs_contracts.statuses import NOT_FOR_LATER, Cause, Status
 from qjs_infra.database import fetch_one
 
@@ -32,11 +32,20 @@ class Fix:
     action: Action
 
 
+class Stuck(Refused):
+    """A refusal with ways out, each under the words that lead to its command. A page shows their buttons instead."""
+
+    def __init__(self, cause: str, ways: dict[str, Fix]) -> None:
+        width = max(map(len, ways), default=0) + 1
+        super().__init__(cause, *(f"{lead + ':':<{width}} {fix.command}" for lead, fix in ways.items()))
+        self.cause, self.actions = cause, [fix.action for fix in ways.values()]
+
+
 def _call(command: str, label: str, path: str, confirm: str | None = None, **body: Any) -> Fix:
     return Fix(command, Action(label=label, call=f"POST {path}", body=body, confirm=confirm))
 
 
-def _look(command: str, label: str, page: str) -> Fix:
+def look(command: str, label: str, page: str) -> Fix:
     return Fix(command, Action(label=label, page=page))
 
 
@@ -69,23 +78,32 @@ def resume_executors(machine: str) -> Fix:
 
 
 def read_output(run: int, *, follow: bool = False) -> Fix:
-    return _look(f"qjs logs {'--follow ' * follow}{run}", "See its output", f"/runs/{run}")
+    return look(f"qjs logs {'--follow ' * follow}{run}", "See its output", f"/runs/{run}")
 
 
 def see_deliveries(run: int) -> Fix:
-    return _look(f"qjs deliveries --run {run}", "See its mail", f"/runs/{run}#deliveries")
+    return look(f"qjs deliveries --run {run}", "See its mail", f"/runs/{run}#deliveries")
 
 
 def cancel_run(run: int) -> Fix:
     return _call(f"qjs terminate {run}  # to cancel it", "Cancel it", f"runs/{run}/terminate", f"Cancel run {run}?")
 
 
+def terminate(run: int) -> Fix:
+    question = f"Terminate run {run}? It is stopped wherever it is, and counts as failed."
+    return _call(f"qjs terminate {run}", "Terminate it", f"runs/{run}/terminate", question)
+
+
+def cancel_mail(run: int) -> Fix:
+    return _call(f"qjs cancel --run {run}", "Cancel its waiting mail", "deliveries/cancel", run=run)
+
+
 def see_lock_holder(run: int) -> Fix:
-    return _look(f"qjs terminate {run}  # only if it cannot be waited for", f"See run {run}", f"/runs/{run}")
+    return look(f"qjs terminate {run}  # only if it cannot be waited for", f"See run {run}", f"/runs/{run}")
 
 
 def see_parent(name: str, *, can_be_run: bool) -> Fix:
-    return _look(f"qjs {'run' if can_be_run else 'why'} {shlex.quote(name)}", f"See {name}", f"/{_job(name)}")
+    return look(f"qjs {'run' if can_be_run else 'why'} {shlex.quote(name)}", f"See {name}", f"/{_job(name)}")
 
 
 class Fixes:
@@ -104,6 +122,13 @@ class Fixes:
 
     def run_now(self) -> Fix:
         return _call(f"qjs run {self._name}", "Run now", f"{self._path}/runs")
+
+    def resume(self) -> Fix:
+        return _call(f"qjs run {self._name} --resume", "Go on with the rest now", f"{self._path}/runs", resume=True)
+
+    def run_anew(self, request: dict[str, Any]) -> Fix:
+        question = "The accounts that are done go through the rules a second time. Begin anew?"
+        return _call(f"qjs run {self._name} --anew", "Begin anew", f"{self._path}/runs", question, **request, anew=True)
 
     def run_in_quiet_hours(self) -> Fix:
         command = f"qjs run {self._name} --ignore-quiet-hours"

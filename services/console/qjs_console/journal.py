@@ -4,6 +4,7 @@ from datetime import datetime
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from qjs_console.fixes import Stuck, terminate
 from qjs_console.views import Delivery, EventView, LanMail
 from qjs_contracts.advisory_locks import Advisory
 from qjs_contracts.events import TROUBLES, Event
@@ -199,9 +200,11 @@ async def cancel(db: AsyncConnection, actor: str, delivery: int | None, run: int
         id=delivery,
         run=run,
     )
-    more = [f"Run {run} is still going, and may write more. To stop it: qjs terminate {run}"] * (status in ACTIVE)
+    more = [f"Run {run} is still going, and may write more unless it is terminated."] * (status in ACTIVE)
     if not (count or unwritten):
-        raise Refused(f"{what} is {status} already." if run is None else f"no mail of {what} is waiting.", *more)
+        if run is None:
+            raise Refused(f"{what} is {status} already.")
+        raise Stuck(" ".join([f"no mail of {what} is waiting.", *more]), {"To stop it": terminate(run)} if more else {})
     if run is not None:
         parts = ["the report"] * unwritten + [f"{count:,} mail{'s' * (count > 1)}"] * bool(count)
         what = f"{' and '.join(parts)} of {what}"

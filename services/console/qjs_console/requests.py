@@ -1,6 +1,5 @@
 """Asking for a run, and for its end. The caller has the turn."""
 
-import shlex
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
@@ -9,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_console.fields import PlainText
+from qjs_console.fixes import Fixes, Stuck, cancel_mail
 from qjs_console.floods import check_backlog
 from qjs_console.jobs import FoundJob
 from qjs_console.people import Caller
@@ -71,10 +71,8 @@ async def _run_to_resume(db: AsyncConnection, job: FoundJob, request: Request, o
     run = int(unfinished or last.id)
     undone = "SELECT id FROM batch WHERE run_id = :run AND status IN ('undoing', 'undone') LIMIT 1"
     if batch := await fetch_value(db, undone, run=run):
-        raise Refused(
-            f"run {run} cannot be resumed after the undo of its batch {batch}.",
-            f"To begin again: qjs run {shlex.quote(job.name)}",
-        )
+        cause = f"run {run} cannot be resumed after the undo of its batch {batch}."
+        raise Stuck(cause, {"To begin again": Fixes(db, job).run_now()})
     return run
 
 
@@ -138,11 +136,13 @@ async def request_run(
     if request.resume:
         stored["resume"] = await _run_to_resume(db, job, request, of_run)
     elif not request.anew and (batch := await fetch_one(db, _UNFINISHED, job=job.id)):
-        name = shlex.quote(job.name)
-        raise Refused(
+        ways = {"To go on with the rest": Fixes(db, job).resume()}
+        if operator:
+            as_asked = request.model_dump(mode="json", exclude_defaults=True)
+            ways["To take every account through again"] = Fixes(db, job).run_anew(as_asked)
+        raise Stuck(
             f"run {batch.run_id} of {job.name} failed with {batch.done:,} of the {batch.matches:,} accounts of batch {batch.id} done.",
-            f"To go on with the rest:              qjs run {name} --resume",
-            f"To take every account through again: qjs run {name} --anew",
+            ways,
         )
     await check_backlog(db, caller, job)
     (run_id,) = await add_requests(db, job.id, caller.name, [stored], once)
@@ -170,5 +170,5 @@ async def terminate(db: AsyncConnection, caller: Caller, run_id: int) -> str:
     if await stop_runs(db, caller.name, [run_id]):
         return f"Run {run_id} of {run.job} is being terminated."
     status = (await find_run(db, caller, run_id)).status
-    hint = [f"To keep its waiting mail from going: qjs cancel --run {run_id}"] if status == Status.RAN else []
-    raise Refused(f"run {run_id} of {run.job} has already finished ({status}).", *hint)
+    ways = {"To keep its waiting mail from going": cancel_mail(run_id)} if status == Status.RAN else {}
+    raise Stuck(f"run {run_id} of {run.job} has already finished ({status}).", ways)

@@ -292,3 +292,16 @@ def test_each_kind_of_connection_says_at_which_stage_it_failed(firm, books, mail
     told = firm.try_qjs("connection", "test", "c3", "--machine", "m1")
     assert (told.returncode, "FAILED  connection: 127.0.0.1, port" in told.stdout) == (1, True)
     assert '"database"' in firm.run("watchful", {"steps": [{"try_connection": {"connection": "c1"}}]})["detail"]
+
+
+def test_a_refusal_offers_its_ways_out_as_buttons(page, firm, books):
+    rule = {"trigger": "SYSTEM.HALF", "actions": [{"set": {"debt.balance": "1 / (debt.balance - 300)"}}]}
+    firm.apply({"half": {"steps": [{"qfilestep": {"trigger": "HALF", "filter": ".t."}}]}}, rules={"divide": rule})
+    failed = firm.wait_for(firm.request("half"))
+    page.goto("/jobs/half")
+    press(page, "Run now")
+    expect(page.locator("#ways")).to_contain_text(f"Run {failed['id']} of half failed with")
+    expect(page.locator("#ways")).not_to_contain_text("qjs")
+    inspect(page, "ways-out")
+    confirm(page, "Begin anew")
+    expect(page.locator("#run-heading")).to_contain_text(str(failed["id"] + 1))

@@ -239,3 +239,21 @@ def test_a_runs_waiting_mail_is_cancelled_from_its_page_and_a_step_leads_to_its_
         [re.compile("Fetch")]
     )
     inspect(page, "step-history")
+
+
+def test_a_run_is_asked_for_later_seen_on_tonight_and_cancelled(page, firm):
+    firm.apply({"statements": {"params": {"desk": "all"}}})
+    page.goto("/jobs/statements")
+    press(page, "Run with…")
+    page.get_by_label("desk").fill("D1")
+    page.get_by_label("Start at").fill("2099-03-01T19:00")
+    inspect(page, "run-with")
+    press(page, "Run")
+    expect(page.locator("main")).to_contain_text("was asked to start at 2099-03-01 19:00:00")
+    page.get_by_role("link", name="Tonight").click()
+    expect(page.locator("#later")).to_contain_text("desk=D1")
+    inspect(page, "asked-for-later")
+    press(page.locator("#later"), "Cancel")
+    press(page, "Yes, go on")
+    expect(page.locator("#later")).to_be_hidden()
+    assert [run["status"] for run in firm.get("runs", job="statements")] == ["SKIPPED"]

@@ -108,3 +108,14 @@ def test_the_forecast_appears_by_itself_and_follows_a_hold(page, firm):
     page.get_by_role("link", name="Will not run (1)").click()
     expect(second).to_have_count(0)
     assert "when zweite Prüfung ends" in firm.qjs("forecast", "--until", until)
+
+
+def test_a_finding_of_the_doctor_is_mended_by_its_button(page, firm):
+    firm.post("services/notifier/disable")
+    page.goto("/machines")
+    page.get_by_role("link", name="Check the set-up").click()
+    expect(page.locator("#checks")).to_contain_text("It is disabled.")
+    expect(page.locator("#checks")).not_to_contain_text("qjs enable")
+    inspect(page, "checks")
+    press(page, "Enable notifier")
+    expect(page.locator(".concern", has_text="Notifier")).to_contain_text("1 running")

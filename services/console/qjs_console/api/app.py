@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from qjs_console.api import downloads
 from qjs_console.api.gate import REFUSALS, Gate
 from qjs_console.errands import Unanswered
+from qjs_console.fixes import Stuck
 from qjs_console.floods import Lines
 from qjs_console.pages.site import add_pages, trouble_page
 from qjs_console.routers import routers_in
@@ -37,6 +38,9 @@ async def _refused(request: Request, error: Exception) -> Response:
     assert isinstance(error, Refused)
     if isinstance(error, TooMany):
         return JSONResponse({"detail": str(error)}, 429, {"Retry-After": "5"})
+    if isinstance(error, Stuck):
+        actions = [action.model_dump() for action in error.actions]
+        return JSONResponse({"detail": str(error), "cause": error.cause, "actions": actions}, 422)
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 422)
     return _answer(request, status, str(error), [one for one in error.problems if isinstance(one, Placed)])
 

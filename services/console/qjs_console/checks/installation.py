@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from qjs_console.views import StatusView, View
+from qjs_console.fixes import Fix
+from qjs_console.views import Action, StatusView, View
 from qjs_contracts.configuration import Configuration
 from qjs_contracts.jobs import Job
 from qjs_contracts.skew import skew_in_words
@@ -21,6 +22,13 @@ class Check(View):
     detail: str
     warning: bool = False
     """It is worth a look, though the set-up is sound."""
+    cause: str | None = None
+    """`detail` less its command, for which `action` is the button."""
+    action: Action | None = None
+
+    def mended(self, lead: str, fix: Fix) -> "Check":
+        detail = f"{self.detail} {lead}: {fix.command}"
+        return self.model_copy(update={"detail": detail, "cause": self.detail, "action": fix.action})
 
 
 def passed(name: str, detail: str) -> Check:

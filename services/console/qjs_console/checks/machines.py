@@ -11,6 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from qjs_console.checks.installation import ActiveJob, Check, Installation, clock_check, failed, passed, some, warned
 from qjs_console.errands import write_errand
+from qjs_console.fixes import resume_executors
 from qjs_contracts.events import Event
 from qjs_contracts.paths import place
 from qjs_contracts.refusal import Refused, did_you_mean
@@ -45,8 +46,10 @@ async def machines(here: Installation) -> AsyncIterator[Check]:
             for one in here.status.processes
             if one.machine == machine and one.state != "overdue" and not one.switched
         )
-        detail = f"Online, with {slots} slots." if slots else f"It takes no work. Run: qjs executor resume {machine}"
-        yield Check(name=f"machine {machine}", ok=bool(slots), detail=detail)
+        if slots:
+            yield passed(f"machine {machine}", f"Online, with {slots} slots.")
+        else:
+            yield failed(f"machine {machine}", "It takes no work.").mended("Run", resume_executors(machine))
     for machine, jobs in sorted(stranded.items()):
         start = (
             f"Start one with: qjs serve executor --machine {'NAME' if machine.lower() == 'any' else machine.split()[0]}"

@@ -5,10 +5,13 @@ from collections.abc import AsyncIterator
 
 from qjs_console.checks.installation import ActiveJob, Check, Installation, failed, passed, some, warned
 from qjs_console.errands import Unanswered, ask
+from qjs_console.fixes import enable, look
 from qjs_contracts.connections import MAIL
 from qjs_infra.database import fetch_one
 
 _PATIENCE_SECONDS = 20
+_SEND_ONE = look("qjs test-mail ADDRESS", "Send a test mail", "/connections")
+_SEE_DELIVERIES = look("qjs deliveries", "See the deliveries", "/reports/deliveries")
 
 _UNDELIVERED = """
 SELECT count(*) OVER () AS count, id, recipient, answer FROM delivery
@@ -40,7 +43,7 @@ async def _server(here: Installation) -> Check:
         return failed(
             MAIL, f"The notifier cannot use the mail server: {trouble.rstrip('.')}. Mend the connection called mail."
         )
-    return passed(MAIL, "The server lets the notifier in. To send one: qjs test-mail ADDRESS")
+    return passed(MAIL, "The server lets the notifier in.").mended("To send one", _SEND_ONE)
 
 
 async def mail(here: Installation) -> AsyncIterator[Check]:
@@ -49,7 +52,7 @@ async def mail(here: Installation) -> AsyncIterator[Check]:
         if users := [one.name for one in here.jobs if _mails_unattended(one)] + alerts:
             yield failed(MAIL, f"No connection is called mail, for {some(users)}. Define one.")
     elif MAIL in (switch.name for switch in here.status.switches):
-        yield failed(MAIL, "It is disabled. Enable it with: qjs enable mail")
+        yield failed(MAIL, "It is disabled.").mended("Enable it with", enable(MAIL))
     else:
         yield await _server(here)
 
@@ -57,4 +60,4 @@ async def mail(here: Installation) -> AsyncIterator[Check]:
 async def deliveries(here: Installation) -> AsyncIterator[Check]:
     if last := await fetch_one(here.db, _UNDELIVERED):
         latest = f"The last is {last.id}, to {last.recipient}: {last.answer}"
-        yield warned("deliveries", f"{last.count:,} did not go. {latest}. See: qjs deliveries")
+        yield warned("deliveries", f"{last.count:,} did not go. {latest}.").mended("See", _SEE_DELIVERIES)

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 import aio_pika
 
 from qjs_console.checks.installation import Check, Installation, clock_check, failed, passed, warned
+from qjs_console.fixes import enable, resume_scheduler
 from qjs_console.subscribers import list_subscribers
 from qjs_contracts.wall_clock import spoken
 from qjs_infra.broker import describe_broker_error
@@ -77,11 +78,11 @@ async def subscribers(here: Installation) -> AsyncIterator[Check]:
 async def services(here: Installation) -> AsyncIterator[Check]:
     switches = {switch.name: switch for switch in here.status.switches}
     if "webhooks" in switches and here.configuration.webhooks:
-        yield failed("webhooks", "They are disabled. Enable them with: qjs enable webhooks")
+        yield failed("webhooks", "They are disabled.").mended("Enable them with", enable("webhooks"))
     for service in ("dispatcher", "notifier", *(["qfilestep"] if here.configuration.accounts else [])):
         own = [one for one in here.status.processes if one.name == service]
         if service in switches:
-            yield failed(service, f"It is disabled. Enable it with: qjs enable {service}")
+            yield failed(service, "It is disabled.").mended("Enable it with", enable(service))
         elif alive := sum(one.state != "overdue" for one in own):
             yield passed(service, f"{alive} running.")
         elif own:
@@ -91,10 +92,12 @@ async def services(here: Installation) -> AsyncIterator[Check]:
         else:
             yield failed(service, f"None is running. Start one with: qjs serve {service}")
     if here.is_freshly_restored:
-        yield warned(SCHEDULER, "It is paused after a restore. `qjs inbox` has what it missed. Then: qjs resume")
+        yield warned(SCHEDULER, "It is paused after a restore. The inbox has what it missed.").mended(
+            "Then", resume_scheduler()
+        )
     elif pause := switches.get(SCHEDULER):
         since = spoken(pause.since, here.configuration.zone)
-        yield warned(SCHEDULER, f"It was paused by {pause.by} at {since}. Resume it with: qjs resume")
+        yield warned(SCHEDULER, f"It was paused by {pause.by} at {since}.").mended("Resume it with", resume_scheduler())
 
 
 async def clocks(here: Installation) -> AsyncIterator[Check]:

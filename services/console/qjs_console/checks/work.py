@@ -1,12 +1,12 @@
 """Checks of the jobs, their secrets, and the firm's database."""
 
 import asyncio
-import shlex
 from collections.abc import AsyncIterator
 
 from qjs_console.accounts import freeze, scans_in
 from qjs_console.checks.installation import Check, Installation, failed, passed, some, warned
 from qjs_console.errands import Unanswered, ask
+from qjs_console.fixes import Fixes, look
 from qjs_contracts.placeholders import placeholders
 from qjs_contracts.refusal import Refused
 from qjs_infra.database import fetch, fetch_column
@@ -14,6 +14,10 @@ from qjs_infra.database import fetch, fetch_column
 _FIRM = "firm's database"
 _FIRM_SECONDS = 25
 _MOST_NAMED = 10
+_SET_SECRETS = look("qjs secret set NAME", "Set the secrets", "/connections")
+_SEE_HELD = look("qjs jobs", "See the held jobs", "/jobs?show=held")
+_SEE_WAITING = look("qjs why JOB", "See the waiting runs", "/runs?status=WAITING")
+_SEE_ACTIVE = look("qjs why JOB", "See the jobs", "/jobs?show=active&sort=next")
 
 _HELD = """
 SELECT job.name, hold_reason, failure.id, failure.detail FROM job LEFT JOIN LATERAL (
@@ -40,23 +44,25 @@ async def secrets(here: Installation) -> AsyncIterator[Check]:
         advice = "Start the services with the key that they had, or set the secrets again."
         yield failed("secret key", f"QJS_SECRET_KEY does not open {some(closed)}. {advice}")
     if missing := sorted(used - stored):
-        yield failed("secrets", f"Not set: {some(missing)}. Set each with: qjs secret set NAME")
+        yield failed("secrets", f"Not set: {some(missing)}.").mended("Set each with", _SET_SECRETS)
 
 
 async def jobs(here: Installation) -> AsyncIterator[Check]:
     held = await fetch(here.db, _HELD)
     for job in held[:_MOST_NAMED]:
         why = f" Run {job.id} failed: {job.detail[:200].rstrip('.')}." if job.detail else ""
-        yield warned(f"job {job.name}", f"On hold ({job.hold_reason}).{why} Then: qjs release {shlex.quote(job.name)}")
+        yield warned(f"job {job.name}", f"On hold ({job.hold_reason}).{why}").mended("Then", Fixes.release(job.name))
     if others := [job.name for job in held[_MOST_NAMED:]]:
-        yield warned("held jobs", f"Also on hold after an error: {some(others)}. See: qjs jobs")
+        yield warned("held jobs", f"Also on hold after an error: {some(others)}.").mended("See", _SEE_HELD)
     if waiting := await fetch_column(here.db, _WAITING):
-        yield warned("waiting jobs", f"Behind other work for over 15 minutes: {some(waiting)}. See: qjs why JOB")
+        yield warned("waiting jobs", f"Behind other work for over 15 minutes: {some(waiting)}.").mended(
+            "See", _SEE_WAITING
+        )
     timeless = set(
         await fetch_column(here.db, "SELECT name FROM job WHERE active AND next_run IS NULL AND NOT at_startup")
     )
     if expired := [one.name for one in here.jobs if one.job.schedule and one.name in timeless]:
-        yield warned("expired jobs", f"No time is left in the schedule of {some(expired)}. See: qjs why JOB")
+        yield warned("expired jobs", f"No time is left in the schedule of {some(expired)}.").mended("See", _SEE_ACTIVE)
 
 
 async def firm(here: Installation) -> AsyncIterator[Check]:

@@ -1,9 +1,9 @@
 // Calling the console, and telling the person what came of it. Text only ever goes in as text.
 
 export class Refusal extends Error {
-  constructor(status, { detail, problems = [] }) {
-    super(detail);
-    Object.assign(this, { status, problems });
+  constructor(status, { detail, cause, problems = [], actions = [] }) {
+    super(cause ?? detail);
+    Object.assign(this, { status, problems, actions });
   }
 }
 
@@ -41,8 +41,22 @@ export function toast(text, tone = "") {
   if (tone !== "bad") setTimeout(() => note.remove(), 7000);
 }
 
-// Beside the form if it has a place for that, and otherwise as a toast.
+function offer({ message, actions }, near) {
+  const buttons = actions.map(({ label, call, body, confirm }) => {
+    const button = Object.assign(element("button", "", label), { type: "button" });
+    Object.assign(button.dataset, { do: call, body: JSON.stringify(body) }, confirm && { confirm });
+    if (call.endsWith("/runs")) button.dataset.then = "/runs/{id}";
+    return button;
+  });
+  near?.closest("dialog")?.close();
+  document.getElementById("ways-text").textContent = sentence(message);
+  document.getElementById("ways-out").replaceChildren(...buttons);
+  document.getElementById("ways").showModal();
+}
+
+// With its ways out if it has any; else beside the form if that has a place for it, and otherwise as a toast.
 export function complain(error, near) {
+  if (error.actions?.length) return offer(error, near);
   const place = near?.querySelector("[data-problems]");
   if (place) place.textContent = sentence(error.message);
   else toast(sentence(error.message), "bad");

@@ -1,5 +1,6 @@
 // Keeps each element with an id and `data-live` current, without disturbing the focus or what has been typed or ticked.
 // It follows the console's pulse, and also refreshes every `data-every` seconds (5), since time alone changes things.
+// A page that is costly to make has `data-still`, and is left as it is.
 
 const BEAT = 250;
 let pulse = document.querySelector("meta[name=pulse]")?.content;
@@ -81,4 +82,4 @@ async function follow(banner, lost) {
 }
 
 const banner = document.getElementById("offline");
-if (banner) follow(banner, banner.textContent);
+if (banner && !document.querySelector("[data-still]")) follow(banner, banner.textContent);
