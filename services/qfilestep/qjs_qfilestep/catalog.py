@@ -88,7 +88,7 @@ class FirmTable:
     single: bool = False
     """No index says so, but it has one row an account."""
     shadowed: bool = False
-    """A preview's temporary copy stands in for it."""
+    """It is named without its schema, so that on a connection with a temporary copy of it, the copy stands in."""
     reactive: bool = False
     """A write to it can make the database change other fields, in any table."""
 
@@ -125,13 +125,18 @@ class FirmTable:
         return [sa.column(column.name, column.type) for column in self.columns.values()]
 
     def clause(self) -> sa.TableClause:
-        schema = "pg_temp" if self.shadowed else self.schema
+        schema = None if self.shadowed else self.schema
         return sa.table(self.name, *self._columns(), sa.column("ctid"), sa.column("tableoid"), schema=schema)
 
     @cached_property
     def target(self) -> sa.Alias:
         """For an UPDATE or a DELETE, beside the same table under its own name."""
         return cast(sa.Alias, self.clause().alias("qjs_target"))
+
+    @cached_property
+    def whole(self) -> sa.TableClause:
+        """For an INSERT."""
+        return self.clause()
 
     def from_image(self, image: Sql, name: str) -> sa.FromClause:
         """A row of this table, made from its JSON."""
@@ -237,10 +242,3 @@ def _reflect(db: sa.Connection, accounts: Accounts, wanted: Collection[str]) -> 
 async def read_catalog(firm: Firm, accounts: Accounts, wanted: Collection[str]) -> Catalog:
     async with firm.reflecting() as db:
         return await db.run_sync(_reflect, accounts, wanted)
-
-
-async def has_one_row_an_account(firm: Firm, table: FirmTable) -> bool:
-    key = quoted(table.column(table.key).name)
-    async with firm.acquire() as db:
-        twice = f"SELECT FROM {table.full_name} WHERE {key} IS NOT NULL GROUP BY {key} HAVING count(*) > 1"
-        return not await db.fetchval(f"SELECT EXISTS ({twice})")

@@ -16,6 +16,7 @@ from qjs_infra.database import describe
 from qjs_qfilestep.catalog import Catalog
 from qjs_qfilestep.desk import Desk
 from qjs_qfilestep.firm import has_ledger
+from qjs_qfilestep.rules.actions import Actions
 from qjs_qfilestep.rules.frame import Frame, Uses
 from qjs_qfilestep.rules.matches import Query
 from qjs_qfilestep.rules.rulebook import Frozen, RuleRefused, compile_rule, load_catalog, load_rulebook
@@ -71,16 +72,16 @@ def _check_mapping(catalog: Catalog) -> None:
 def _check_rules(frozen: Frozen, catalog: Catalog) -> list[dict[str, Any]]:
     """A rule of SYSTEM is checked as though any table might be the one that is scanned, with any parameters."""
     lenient, problems = catalog.changed(catalog.tables, single=True), []
-    frames: dict[str | None, Frame] = {}
+    actions: dict[str | None, Actions] = {}
     for name, rule in frozen.rules.items():
         watched = watched_field(rule.trigger)
         scanned = watched and watched[0]
         try:
             if watched:
                 catalog.table(watched[0]).column(watched[1])
-            if scanned not in frames:
-                frames[scanned] = Frame(catalog if watched else lenient, scanned, frozen.wall_clock, None)
-            compile_rule(name, rule, frames[scanned])
+            if scanned not in actions:
+                actions[scanned] = Actions(Frame(catalog if watched else lenient, scanned, frozen.wall_clock, None))
+            compile_rule(name, rule, actions[scanned])
         except Refused as refusal:
             path, cause = (
                 (refusal.path, refusal.cause) if isinstance(refusal, RuleRefused) else (["trigger"], str(refusal))
@@ -124,7 +125,7 @@ async def evaluate(desk: Desk, request: dict[str, Any]) -> dict[str, Any]:
     if frozen.accounts and request["exact"] is not None:
         frozen.accounts.exact = request["exact"]
     firm = await desk.firm(frozen.mapping())
-    catalog = await load_catalog(firm, frozen, request["expression"])
+    catalog = await load_catalog(firm, frozen, request["expression"], only=account)
     frame, uses = Frame(catalog, None, frozen.wall_clock, {}), Uses()
     try:
         compiled = compile_expression(parse(request["expression"]), frame.scope(uses))

@@ -2,21 +2,22 @@
 
 import asyncio
 from collections import Counter
-from contextlib import aclosing, suppress
+from collections.abc import Mapping
+from contextlib import aclosing
+from dataclasses import replace
 from typing import Any
 
-import asyncpg
 import sqlalchemy as sa
 
 from qjs_contracts.refusal import Refused
 from qjs_infra.database import describe
 from qjs_qfilestep.catalog import FirmTable
 from qjs_qfilestep.desk import Desk
+from qjs_qfilestep.errands.readings import Readings, filter_readings
 from qjs_qfilestep.firm import Connection, quoted
-from qjs_qfilestep.rules.frame import Uses
 from qjs_qfilestep.rules.matches import MATCH, Matches, Query
-from qjs_qfilestep.rules.rulebook import Frozen, Rulebook, load_rulebook
-from qjs_qfilestep.rules.selection import Filter, select_matches
+from qjs_qfilestep.rules.rulebook import Frozen, Rulebook, load_catalog_for
+from qjs_qfilestep.rules.selection import select_matches
 from qjs_qfilestep.rules.stepper import Stepper, is_account_fault, session_for
 
 _MOST_FAILURES = 100
@@ -25,6 +26,9 @@ _MISSING_RIGHT = """
 SELECT format('GRANT TEMP ON DATABASE %I TO %I', current_database(), current_user)
 WHERE NOT has_database_privilege(current_database(), 'TEMP')
 """
+
+# The firm's own setting may put temporary tables last.
+_COPIES_FIRST = "SELECT set_config('search_path', 'pg_temp, ' || current_setting('search_path'), false)"
 
 
 async def _make_copy(firm: Connection, table: FirmTable) -> Query:
@@ -37,7 +41,8 @@ async def _make_copy(firm: Connection, table: FirmTable) -> Query:
         await firm.execute(f"ALTER TABLE {name} ALTER {column} DROP DEFAULT, ALTER {column} DROP NOT NULL")
     for columns in {(table.key,), tuple(table.primary_key)} - {()}:
         await firm.execute(f"CREATE INDEX ON {name} ({', '.join(quoted(table.column(one).name) for one in columns)})")
-    source, names = table.clause().alias("real"), [one.name for one in table.columns.values() if not one.computed]
+    source = replace(table, shadowed=False).clause().alias("real")
+    names = [one.name for one in table.columns.values() if not one.computed]
     rows = sa.select(*(source.c[one] for one in names)).select_from(
         MATCH.join(source, table.belongs_to(source, MATCH.c.account))
     )
@@ -56,13 +61,13 @@ class _Trial:
     def gave_up(self) -> bool:
         return len(self.failures) >= _MOST_FAILURES
 
-    async def run(self, matches: Matches) -> None:
+    async def run(self, matches: Matches, *, blames: bool = False) -> None:
         if self.gave_up:
             return
         if self._book.written:
             copies = (f"pg_temp.{quoted(self._book.catalog.tables[name].name)}" for name in self._book.written)
             await self._firm.execute(f"TRUNCATE {', '.join(copies)}")
-        stepper = Stepper(self._firm, self._book, matches, blames=matches.is_one_account)
+        stepper = Stepper(self._firm, self._book, matches, blames=blames)
         try:
             async with self._firm.transaction(isolation="repeatable_read", readonly=True):
                 await self._firm.execute(self._session)
@@ -72,12 +77,14 @@ class _Trial:
         except Exception as error:
             if not is_account_fault(error):
                 raise
-            if matches.is_one_account:
+            if blames:
                 self.failures.append({"account": matches.accounts[0], "rule": stepper.rule, "cause": describe(error)})
-                return
-            half = matches.boundary(len(matches) // 2)
-            await self.run(matches.part(0, half))
-            await self.run(matches.part(half, len(matches)))
+            elif matches.is_one_account:
+                await self.run(matches, blames=True)
+            else:
+                half = matches.boundary(len(matches) // 2)
+                for part in (matches.part(0, half), matches.part(half, len(matches))):
+                    await self.run(part, blames=part.is_one_account)
             return
         self._note(matches, stepper)
 
@@ -99,31 +106,7 @@ class _Trial:
         self.samples += ({"account": account, "changes": changes} for account, changes in chosen.items())
 
 
-def _readings(book: Rulebook) -> dict[str, Query]:
-    """For each rule, how many matches the other reading of `=` would treat differently."""
-    chapter, found = book.chapters[book.trigger], {}
-    for rule in chapter.rules:
-        if (text := book.frozen.rules[rule.name].condition) and rule.condition is not None:
-            other = chapter.frame.condition(text, uses := Uses(), other_reading=True)
-            if not other.compare(rule.condition):
-                count = (
-                    sa.select(sa.func.count()).select_from(chapter.frame.joined(uses)).where(other != rule.condition)
-                )
-                found[f'rule "{rule.name}"'] = query = Query(count)
-                query.let_go(will_run=True)
-    return found
-
-
-async def _filter_readings(firm: Connection, book: Rulebook) -> int:
-    scan = Filter(book)
-    own, other = scan.condition(), scan.condition(other_reading=True)
-    if own.compare(other):
-        return 0
-    count = sa.select(sa.func.count()).select_from(scan.frame.joined(scan.uses)).where(own != other)
-    return int(await firm.fetchval(*Query(count).bound()))
-
-
-def _notes(book: Rulebook, count: int, differing: Counter[str], gave_up: bool) -> list[str]:
+def _notes(book: Rulebook, count: int, differing: Mapping[str, int], gave_up: bool) -> list[str]:
     exact, most = book.catalog.accounts.exact, book.frozen.max_accounts
     other = "matched a prefix (exact: false)" if exact else "compared whole values (exact: true)"
     notes = [
@@ -144,26 +127,28 @@ async def preview(desk: Desk, request: dict[str, Any]) -> dict[str, Any]:
     """With the `trigger` of a field, it is as though that field had just changed in each row that the scan finds."""
     frozen = await asyncio.to_thread(Frozen.model_validate, request["frozen"])
     firm = await desk.firm(frozen.mapping())
-    real = await load_rulebook(firm, frozen, request.get("trigger") or frozen.scan.trigger, will_run=False)
-    book = await asyncio.to_thread(Rulebook, frozen, real.catalog.changed(real.written, shadowed=True), real.trigger)
-    readings, differing, count = await asyncio.to_thread(_readings, real), Counter[str](), 0
+    trigger, only = request.get("trigger") or frozen.scan.trigger, request["account"]
+    catalog = await load_catalog_for(firm, frozen, trigger, only)
+    # One rulebook serves both connections: the workshop has the copies, and the reader sees the tables themselves.
+    catalog = catalog.changed(catalog.tables, shadowed=True)
+    book = await asyncio.to_thread(Rulebook, frozen, catalog, trigger, will_run=False)
+    readings, count, read = await asyncio.to_thread(Readings, book), 0, book.read
     workshop = await firm.connect()
     try:
-        if real.written and (right := await workshop.fetchval(_MISSING_RIGHT)):
+        if book.written and (right := await workshop.fetchval(_MISSING_RIGHT)):
             raise Refused(f"a preview works on temporary tables. Have the database's owner run: {right}")
-        fills = {name: await _make_copy(workshop, real.catalog.table(name)) for name in real.written}
-        trial = _Trial(workshop, book, [fill for name, fill in fills.items() if name in real.read], request["samples"])
-        await workshop.execute(f"SET timezone = '{frozen.zone}'")
-        async with firm.acquire() as reader, aclosing(select_matches(reader, real, request["account"])) as found:
-            async for matches in found:
-                count += len(matches)
-                await trial.run(matches)
-                for what, query in readings.items():
-                    with suppress(asyncpg.DataError):  # the trial has reported the account
-                        differing[what] += (await query.run(workshop, matches))[0]
-        if not frozen.scan.is_select and not request["account"]:
-            with suppress(asyncpg.DataError):
-                differing["the filter"] = await _filter_readings(workshop, real)
+        fills = {name: await _make_copy(workshop, catalog.table(name)) for name in book.written}
+        await workshop.execute(_COPIES_FIRST)
+        trial = _Trial(workshop, book, [fill for name, fill in fills.items() if name in read], request["samples"])
+        async with firm.acquire() as reader:
+            async with aclosing(select_matches(reader, book, only)) as found:
+                async for matches in found:
+                    count += len(matches)
+                    await trial.run(matches)
+                    await readings.add(reader, matches)
+            differing = readings.differing
+            if not frozen.scan.is_select and not only:
+                differing["the filter"] = await filter_readings(reader, book)
     finally:
         workshop.terminate()
     return {
@@ -173,5 +158,5 @@ async def preview(desk: Desk, request: dict[str, Any]) -> dict[str, Any]:
         "rules": [{"name": rule.name, "count": trial.fired[rule.name]} for rule in book.rules],
         "samples": trial.samples,
         "failures": trial.failures,
-        "notes": _notes(real, count, differing, trial.gave_up),
+        "notes": _notes(book, count, differing, trial.gave_up),
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import asyncpg
@@ -15,7 +16,9 @@ from qjs_qfilestep.catalog import FirmTable, Locator, Sql, from_text, image_of
 from qjs_qfilestep.rules.frame import Frame, Uses
 from qjs_qfilestep.rules.matches import MATCH, AccountFault, Change, Kind, Matches, Query
 
-Reader = Callable[[asyncpg.Record, Matches], Iterator[Change]]
+Reader = Callable[[str, asyncpg.Record, Matches], Iterator[Change]]
+"""Given the rule's name, and what its statement has returned."""
+_Target = tuple[FirmTable, sa.FromClause, dict[str, Sql]]
 
 
 @dataclass(frozen=True)
@@ -47,15 +50,77 @@ def _is_at(target: sa.FromClause, found: sa.FromClause, number: int = 0) -> Sql:
     return (target.c.ctid == found.c[f"ctid{number}"]) & (target.c.tableoid == found.c[f"oid{number}"])
 
 
+def _updating(targets: list[_Target], source: sa.FromClause) -> sa.Select[Any]:
+    """All the values are worked out first. A row in which nothing would change is not written."""
+    selected: list[Sql] = [MATCH.c.number]
+    for t, (table, row, values) in enumerate(targets):
+        selected += _address(row, t)
+        for c, (column, value) in enumerate(values.items()):
+            selected += [_text(table.field(row, column)).label(f"before{t}_{c}"), value.label(f"value{t}_{c}")]
+    found = _materialized(sa.select(*selected).select_from(source))
+
+    results = []
+    for t, (table, _, values) in enumerate(targets):
+        target = table.target
+        columns = [
+            (table.field(target, column), found.c[f"before{t}_{c}"], found.c[f"value{t}_{c}"])
+            for c, column in enumerate(values)
+        ]
+        update = (
+            sa.update(target)
+            .values({column: value for column, _, value in columns})
+            .where(
+                _is_at(target, found, t),
+                sa.or_(*(_text(value).is_distinct_from(before) for _, before, value in columns)),
+            )
+            .returning(
+                found.c.number.label(f"number{t}"),
+                *([table.locator_of(target).label(f"located{t}")] if table.locator != Locator.ACCOUNT else []),
+                *(before for _, before, _ in columns),
+                *(_text(column).label(f"after{t}_{c}") for c, (column, _, _) in enumerate(columns)),
+            )
+        )
+        results.append(_arrays(update.cte()))
+    together: sa.FromClause = results[0]
+    for result in results[1:]:
+        together = together.join(result, sa.true())
+    return sa.select(*results).select_from(together)
+
+
+def _inserting(table: FirmTable, values: Mapping[str, Sql], source: sa.FromClause) -> sa.Select[Any]:
+    target = table.whole
+    insert = sa.insert(target).from_select(list(values), sa.select(*values.values()).select_from(source))
+    added = insert.returning(table.account_of(target).label("account"), image_of(target).label("image"))
+    return sa.select(_arrays(added.cte()))
+
+
+def _deleting(table: FirmTable, rows: sa.FromClause, source: sa.FromClause) -> sa.Select[Any]:
+    found, target = _materialized(sa.select(MATCH.c.number, *_address(rows)).select_from(source)), table.target
+    deleted = sa.delete(target).where(_is_at(target, found)).returning(found.c.number, image_of(target).label("image"))
+    return sa.select(_arrays(deleted.cte()))
+
+
+def _noting(content: Sql, source: sa.FromClause) -> sa.Select[Any]:
+    found = sa.select(MATCH.c.number, _text(content).label("content")).select_from(source)
+    return sa.select(_arrays(found.subquery()))
+
+
 class Actions:
-    """Builds the statements of one rule."""
+    """Checks actions, and gives their statements. Rules that have the same action share its statement."""
 
-    def __init__(self, rule: str, frame: Frame) -> None:
-        self._rule, self._frame, self._accounts = rule, frame, frame.accounts
+    def __init__(self, frame: Frame) -> None:
+        self.frame, self._accounts = frame, frame.accounts
+        self._built: dict[tuple[str, str | None], Statement] = {}
 
-    def build(self, action: Action) -> Statement:
+    def build(self, rule: str, action: Action) -> Statement:
+        key = action.model_dump_json(), rule if action.lan_mail else None  # a mail's subject may name its rule
+        if key not in self._built:
+            self._built[key] = self._build(rule, action)
+        return self._built[key]
+
+    def _build(self, rule: str, action: Action) -> Statement:
         self._uses = Uses()
-        self._scope = self._frame.scope(self._uses)
+        self._scope = self.frame.scope(self._uses)
         if action.set:
             return self._set(action.set)
         if action.note:
@@ -69,7 +134,7 @@ class Actions:
         if action.delete_task:
             return self._delete_tasks(action.delete_task.code)
         if action.lan_mail:
-            return self._lan_mail(action.lan_mail)
+            return self._lan_mail(rule, action.lan_mail)
         assert action.request_job
         return self._request_job(action.request_job)
 
@@ -89,60 +154,25 @@ class Actions:
         targets: dict[str, dict[str, Sql]] = {}
         for target, expression in fields.items():
             name, _, column = target.strip().lower().replace("->", ".").rpartition(".")
-            name = name or self._frame.table_with(column)
-            table = self._frame.use(name, self._uses).table
+            name = name or self.frame.table_with(column)
+            table = self.frame.use(name, self._uses).table
             if column == table.key or column in table.primary_key:
                 raise Refused(f"{name}.{column} says which row this is, and cannot be set")
-            if name == self._frame.scanned and table.locator == Locator.IMAGE:
+            if name == self.frame.scanned and table.locator == Locator.IMAGE:
                 raise Refused(
                     f"to set a field of the matched row, {name} needs a primary key. Give it one with: "
                     f"ALTER TABLE {name} ADD id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
                 )
             targets.setdefault(name, {})[column] = self._value(expression, table, column)
-        joins = [self._frame.use(name, self._uses) for name in targets]
+        joins = [self.frame.use(name, self._uses) for name in targets]
         return self._update(
-            [(join.table, join.source, targets[join.table.label]) for join in joins], self._frame.joined(self._uses)
+            [(join.table, join.source, targets[join.table.label]) for join in joins], self.frame.joined(self._uses)
         )
 
-    def _update(
-        self, targets: list[tuple[FirmTable, sa.FromClause, dict[str, Sql]]], source: sa.FromClause
-    ) -> Statement:
-        """All the values are worked out first. A row in which nothing would change is not written."""
-        selected: list[Sql] = [MATCH.c.number]
-        for t, (table, row, values) in enumerate(targets):
-            selected += _address(row, t)
-            for c, (column, value) in enumerate(values.items()):
-                selected += [_text(table.field(row, column)).label(f"before{t}_{c}"), value.label(f"value{t}_{c}")]
-        found = _materialized(sa.select(*selected).select_from(source))
+    def _update(self, targets: list[_Target], source: sa.FromClause) -> Statement:
+        written = [(table, list(values)) for table, _, values in targets]
 
-        results = []
-        for t, (table, _, values) in enumerate(targets):
-            target = table.target
-            columns = [
-                (table.field(target, column), found.c[f"before{t}_{c}"], found.c[f"value{t}_{c}"])
-                for c, column in enumerate(values)
-            ]
-            update = (
-                sa.update(target)
-                .values({column: value for column, _, value in columns})
-                .where(
-                    _is_at(target, found, t),
-                    sa.or_(*(_text(value).is_distinct_from(before) for _, before, value in columns)),
-                )
-                .returning(
-                    found.c.number.label(f"number{t}"),
-                    *([table.locator_of(target).label(f"located{t}")] if table.locator != Locator.ACCOUNT else []),
-                    *(before for _, before, _ in columns),
-                    *(_text(column).label(f"after{t}_{c}") for c, (column, _, _) in enumerate(columns)),
-                )
-            )
-            results.append(_arrays(update.cte()))
-        together: sa.FromClause = results[0]
-        for result in results[1:]:
-            together = together.join(result, sa.true())
-        rule, written = self._rule, [(table, list(values)) for table, _, values in targets]
-
-        def read(row: asyncpg.Record, matches: Matches) -> Iterator[Change]:
+        def read(rule: str, row: asyncpg.Record, matches: Matches) -> Iterator[Change]:
             for t, (table, columns) in enumerate(written):
                 places = [matches.places[number - 1] for number in row[f"number{t}"] or []]
                 for c, column in enumerate(columns if places else []):
@@ -153,7 +183,7 @@ class Actions:
                     if differing:
                         yield Change(rule, Kind.SET, lists[0], table.label, column, table.locator, *lists[1:])
 
-        query = Query(sa.select(*results).select_from(together))
+        query = Query(partial(_updating, targets, source))
         return Statement(query, self._uses, read, {table.label: columns for table, columns in written})
 
     def _insert(
@@ -166,13 +196,11 @@ class Actions:
         }
         if missing := [name for name, column in table.columns.items() if column.required and name not in values]:
             raise Refused(f"{table.label} needs a value for {', '.join(missing)}. Give one under accounts.{where}.also")
-        target = table.clause()
-        rows = sa.select(*values.values()).select_from(self._frame.joined(self._uses))
-        insert = sa.insert(target).from_select([table.column(name).name for name in values], rows)
-        added = insert.returning(table.account_of(target).label("account"), image_of(target).label("image")).cte()
-        rule, column = self._rule, self._accounts.notes.text if kind == Kind.NOTE and self._accounts.notes else None
+        named = {table.column(name).name: value for name, value in values.items()}
+        query = Query(partial(_inserting, table, named, self.frame.joined(self._uses)))
+        column = self._accounts.notes.text if kind == Kind.NOTE and self._accounts.notes else None
 
-        def read(row: asyncpg.Record, matches: Matches) -> Iterator[Change]:
+        def read(rule: str, row: asyncpg.Record, matches: Matches) -> Iterator[Change]:
             places = matches.places
             if row["account"] != matches.accounts:
                 place_of = dict(zip(matches.accounts, places, strict=True))
@@ -182,20 +210,20 @@ class Actions:
             if places:
                 yield Change(rule, kind, places, table.label, column and table.column(column).name, after=row["image"])
 
-        return Statement(Query(sa.select(_arrays(added))), self._uses, read, {table.label: []})
+        return Statement(query, self._uses, read, {table.label: []})
 
     def _note(self, text: str) -> Statement:
         notes = self._accounts.notes
         if notes is None:
             raise Refused("accounts.notes does not say where notes are kept")
-        table = self._frame.catalog.table(notes.table)
+        table = self.frame.catalog.table(notes.table)
         values = {notes.text: self._template(text)} | (
             {notes.date: self._today(table, notes.date)} if notes.date else {}
         )
         return self._insert(Kind.NOTE, table, values, notes.also, "notes")
 
     def _add_task(self, code: str, due: str) -> Statement:
-        table, source, _ = self._frame.open_tasks(value := self._template(code), Uses())
+        table, source, _ = self.frame.open_tasks(value := self._template(code), Uses())
         tasks = self._accounts.tasks
         assert tasks
         still_open = sa.false() if isinstance(table.field(source, tasks.done).type, sa.Boolean) else sa.null()
@@ -207,10 +235,10 @@ class Actions:
         return self._insert(Kind.ADD_TASK, table, values, tasks.also, "tasks")
 
     def _with_tasks(self, table: FirmTable, source: sa.FromClause, is_open: Sql) -> sa.FromClause:
-        return self._frame.joined(self._uses).join(source, table.belongs_to(source, MATCH.c.account) & is_open)
+        return self.frame.joined(self._uses).join(source, table.belongs_to(source, MATCH.c.account) & is_open)
 
     def _change_tasks(self, code: str, due: str | None) -> Statement:
-        table, source, is_open = self._frame.open_tasks(self._template(code), self._uses, "qjs_task")
+        table, source, is_open = self.frame.open_tasks(self._template(code), self._uses, "qjs_task")
         tasks = self._accounts.tasks
         assert tasks
         values = (
@@ -219,37 +247,27 @@ class Actions:
         return self._update([(table, source, values)], self._with_tasks(table, source, is_open))
 
     def _delete_tasks(self, code: str) -> Statement:
-        table, source, is_open = self._frame.open_tasks(self._template(code), self._uses, "qjs_task")
-        found = _materialized(
-            sa.select(MATCH.c.number, *_address(source)).select_from(self._with_tasks(table, source, is_open))
-        )
-        target, rule = table.target, self._rule
-        deleted = (
-            sa.delete(target).where(_is_at(target, found)).returning(found.c.number, image_of(target).label("image"))
-        )
+        table, source, is_open = self.frame.open_tasks(self._template(code), self._uses, "qjs_task")
+        query = Query(partial(_deleting, table, source, self._with_tasks(table, source, is_open)))
 
-        def read(row: asyncpg.Record, matches: Matches) -> Iterator[Change]:
+        def read(rule: str, row: asyncpg.Record, matches: Matches) -> Iterator[Change]:
             if row["number"]:
                 yield Change(
                     rule, Kind.DELETE_TASK, matches.pick(row["number"]).places, table.label, before=row["image"]
                 )
 
-        return Statement(Query(sa.select(_arrays(deleted.cte()))), self._uses, read, {table.label: []})
+        return Statement(query, self._uses, read, {table.label: []})
 
     def _effect(self, kind: Kind, content: Sql) -> Statement:
         """It only goes into the ledger, from which it is carried out when the batch ends."""
-        rule = self._rule
-        found = sa.select(MATCH.c.number, _text(content).label("content")).select_from(self._frame.joined(self._uses))
 
-        def read(row: asyncpg.Record, matches: Matches) -> Iterator[Change]:
+        def read(rule: str, row: asyncpg.Record, matches: Matches) -> Iterator[Change]:
             yield Change(rule, kind, matches.pick(row["number"]).places, after=row["content"])
 
-        return Statement(Query(sa.select(_arrays(found.subquery()))), self._uses, read)
+        return Statement(Query(partial(_noting, content, self.frame.joined(self._uses))), self._uses, read)
 
-    def _lan_mail(self, mail: LanMail) -> Statement:
-        subject = (
-            self._template(mail.subject) if mail.subject else sa.literal(f"{self._rule}: account ") + MATCH.c.account
-        )
+    def _lan_mail(self, rule: str, mail: LanMail) -> Statement:
+        subject = self._template(mail.subject) if mail.subject else sa.literal(f"{rule}: account ") + MATCH.c.account
         users = sa.func.json_build_array(*map(sa.literal, mail.to))
         return self._effect(Kind.LAN_MAIL, _json({"to": users, "subject": subject, "text": self._template(mail.text)}))
 

@@ -53,6 +53,7 @@ class Frame:
         self._params = None if params is None else {name.lower(): value for name, value in params.items()}
         self._scope = Scope(now, self.accounts.exact)
         self._root, self._joins = root, dict[str, Join]()
+        self._conditions: dict[tuple[str, bool], tuple[Sql, Uses]] = {}
         self.account = MATCH.c.account if root is None or not scanned else catalog.table(scanned).account_of(root)
 
     def scope(self, uses: Uses, *, other_reading: bool = False) -> Scope:
@@ -151,10 +152,13 @@ class Frame:
 
     def condition(self, text: str, uses: Uses, *, other_reading: bool = False) -> Sql:
         """It is false if it reads an account or a matched row that is not there, whose blanks would pass for values."""
-        own = Uses()
-        condition = compile_condition(parse(text), self.scope(own, other_reading=other_reading))
-        for name in list(own.tables):
-            if name in (self.accounts.table, self.scanned) and self._joins[name].source is not self._root:
-                condition = self.is_there(name, own) & condition
+        if (text, other_reading) not in self._conditions:
+            own = Uses()
+            condition = compile_condition(parse(text), self.scope(own, other_reading=other_reading))
+            for name in list(own.tables):
+                if name in (self.accounts.table, self.scanned) and self._joins[name].source is not self._root:
+                    condition = self.is_there(name, own) & condition
+            self._conditions[text, other_reading] = condition, own
+        condition, own = self._conditions[text, other_reading]
         uses.add(own)
         return condition

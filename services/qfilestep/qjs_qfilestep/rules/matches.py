@@ -1,7 +1,7 @@
 """The matches that a statement works on, and what it did to them."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -116,19 +116,20 @@ class AccountFault(Exception):
 class Query:
     """A statement that is turned into SQL once, and run straight on the driver."""
 
-    def __init__(self, statement: sa.ClauseElement) -> None:
-        self._statement: sa.ClauseElement | None = statement
+    def __init__(self, statement: sa.ClauseElement | Callable[[], sa.ClauseElement]) -> None:
+        """A function is called only if the statement is needed. Most rules do nothing to any one account."""
+        self._statement: sa.ClauseElement | Callable[[], sa.ClauseElement] | None = statement
 
-    def let_go(self, *, will_run: bool) -> None:
-        """Of its tree, which is hundreds of objects. Kept for a thousand rules, they make the collector pause for long."""
-        if will_run:
-            _ = self.compiled
-        self._statement = None
+    def compile_now(self) -> None:
+        _ = self.compiled
 
     @cached_property
     def compiled(self) -> tuple[str, list[str], dict[str, Any]]:
-        assert self._statement is not None
-        compiled: Any = self._statement.compile(dialect=_DIALECT, compile_kwargs={"render_postcompile": True})
+        # A tree is hundreds of objects. Kept for a thousand rules, they make the collector pause for long.
+        tree = self._statement() if callable(self._statement) else self._statement
+        assert tree is not None
+        compiled: Any = tree.compile(dialect=_DIALECT, compile_kwargs={"render_postcompile": True})
+        self._statement = None
         return compiled.string, compiled.positiontup, compiled.params
 
     def bound(self, **given: Any) -> tuple[Any, ...]:

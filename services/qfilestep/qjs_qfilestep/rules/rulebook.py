@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
@@ -19,10 +19,11 @@ from qjs_contracts.foxpro.syntax import ExpressionError
 from qjs_contracts.refusal import Refused
 from qjs_contracts.rules import Rule
 from qjs_contracts.steps.qfilestep import Scan
-from qjs_qfilestep.catalog import Catalog, Locator, Sql, has_one_row_an_account, read_catalog
+from qjs_qfilestep.catalog import Catalog, Locator, Sql, read_catalog
 from qjs_qfilestep.firm import Firm
 from qjs_qfilestep.rules.actions import Actions, Statement
 from qjs_qfilestep.rules.frame import Frame, Uses
+from qjs_qfilestep.rules.keys import has_one_row_an_account
 from qjs_qfilestep.rules.matches import MATCH, Query
 
 GROUP = 50
@@ -78,9 +79,6 @@ class Test:
     rules: list[int]
 
 
-Part = TypeVar("Part", Test, Statement)
-
-
 @dataclass
 class CompiledRule:
     name: str
@@ -102,14 +100,14 @@ class Chapter:
     """Which matches still have their row, where it can be found again."""
 
 
-def compile_rule(name: str, rule: Rule, frame: Frame) -> CompiledRule:
-    compiled, actions = CompiledRule(name, []), Actions(name, frame)
+def compile_rule(name: str, rule: Rule, actions: Actions) -> CompiledRule:
+    compiled = CompiledRule(name, [])
     if rule.condition:
         with _blaming(name, "condition"):
-            compiled.condition = frame.condition(rule.condition, compiled.uses)
+            compiled.condition = actions.frame.condition(rule.condition, compiled.uses)
     for index, action in enumerate(rule.actions):
         with _blaming(name, "actions", index):
-            compiled.statements.append(actions.build(action))
+            compiled.statements.append(actions.build(name, action))
     return compiled
 
 
@@ -117,9 +115,13 @@ def _test(frame: Frame, rules: list[CompiledRule], indexes: list[int]) -> Test:
     uses = Uses()
     for index in indexes:
         uses.add(rules[index].uses)
-    conditions = (condition for index in indexes if (condition := rules[index].condition) is not None)
-    hits = (sa.func.array_agg(MATCH.c.number).filter(condition) for condition in conditions)
-    return Test(Query(sa.select(*hits).select_from(frame.joined(uses))), uses, indexes)
+    conditions = [condition for index in indexes if (condition := rules[index].condition) is not None]
+
+    def statement() -> sa.ClauseElement:
+        hits = (sa.func.array_agg(MATCH.c.number).filter(condition) for condition in conditions)
+        return sa.select(*hits).select_from(frame.joined(uses))
+
+    return Test(Query(statement), uses, indexes)
 
 
 def _presence(frame: Frame) -> Test | None:
@@ -133,7 +135,8 @@ def _presence(frame: Frame) -> Test | None:
 class Rulebook:
     """The rules of a trigger, and of every field that they can change.
 
-    If it `will_run`, its statements are turned into SQL now, and not while accounts are locked.
+    If it `will_run`, its statements are turned into SQL now, and not while accounts are locked. Otherwise each is
+    when it is first needed.
     """
 
     def __init__(self, frozen: Frozen, catalog: Catalog, trigger: str, *, will_run: bool = True) -> None:
@@ -147,27 +150,24 @@ class Rulebook:
         for next_trigger, scanned in ahead:
             if next_trigger not in self.chapters:
                 ahead += self._compile(next_trigger, scanned)
-
-    def _finished(self, part: Part) -> Part:
-        part.query.let_go(will_run=self._will_run)
-        return part
+        for part in self._parts if will_run else ():
+            part.query.compile_now()
 
     def _compile(self, trigger: str, scanned: str | None) -> Iterator[tuple[str, str]]:
         """Yields the triggers that these rules can set off, each with its table."""
         frame = Frame(self.catalog, scanned, self.frozen.wall_clock, self.frozen.params)
-        rules: list[CompiledRule] = []
+        actions, rules = Actions(frame), list[CompiledRule]()
         for name, rule in self._in_order:
             if rule.trigger == trigger:
-                rules.append(compile_rule(name, rule, frame))
-                for statement in rules[-1].statements:
-                    self._finished(statement)
+                rules.append(compile_rule(name, rule, actions))
+                for statement in rules[-1].statements if self._will_run else ():
+                    statement.query.compile_now()  # at once, so that their trees do not pile up
         conditional = [index for index, rule in enumerate(rules) if rule.condition is not None]
         for index in conditional:
-            rules[index].alone = self._finished(_test(frame, rules, [index]))
+            rules[index].alone = _test(frame, rules, [index])
         for start in range(0, len(conditional) - 1, GROUP):
-            rules[conditional[start]].group = self._finished(_test(frame, rules, conditional[start : start + GROUP]))
-        present = _presence(frame) if rules else None
-        self.chapters[trigger] = Chapter(frame, rules, present and self._finished(present))
+            rules[conditional[start]].group = _test(frame, rules, conditional[start : start + GROUP])
+        self.chapters[trigger] = Chapter(frame, rules, _presence(frame) if rules else None)
         for statement in (statement for rule in rules for statement in rule.statements):
             for table, columns in statement.writes.items():
                 self.written.add(table)
@@ -224,8 +224,8 @@ def _check_scan_key(frozen: Frozen, catalog: Catalog) -> None:
         )
 
 
-async def load_catalog(firm: Firm, frozen: Frozen, *texts: str) -> Catalog:
-    """Every table that the rules, the scan or these expressions may name."""
+async def load_catalog(firm: Firm, frozen: Frozen, *texts: str, only: str | None = None) -> Catalog:
+    """Every table that the rules, the scan or these expressions may name. With `only`, it holds for that account alone."""
     accounts = frozen.mapping()
     many = {kept.table for kept in (accounts.notes, accounts.tasks) if kept}
     named = _words_in(
@@ -245,12 +245,16 @@ async def load_catalog(firm: Firm, frozen: Frozen, *texts: str) -> Catalog:
         ]
         frozen.single = [
             accounts.table,
-            *[table.label for table in unsure if await has_one_row_an_account(firm, table)],
+            *[table.label for table in unsure if await has_one_row_an_account(firm, table, only)],
         ]
     return catalog.changed(frozen.single, single=True)
 
 
-async def load_rulebook(firm: Firm, frozen: Frozen, trigger: str, *, will_run: bool = True) -> Rulebook:
+async def load_catalog_for(firm: Firm, frozen: Frozen, trigger: str, only: str | None = None) -> Catalog:
     watched = watched_field(trigger)
-    catalog = await load_catalog(firm, frozen, f"{watched[0]}." if watched else "")
+    return await load_catalog(firm, frozen, f"{watched[0]}." if watched else "", only=only)
+
+
+async def load_rulebook(firm: Firm, frozen: Frozen, trigger: str, *, will_run: bool = True) -> Rulebook:
+    catalog = await load_catalog_for(firm, frozen, trigger)
     return await asyncio.to_thread(Rulebook, frozen, catalog, trigger, will_run=will_run)

@@ -12,8 +12,9 @@ from qjs_contracts.foxpro.syntax import ExpressionError, straighten_quotes
 from qjs_contracts.refusal import Refused
 from qjs_infra.database import describe, is_outage
 from qjs_qfilestep.catalog import FirmTable, Locator, Sql
-from qjs_qfilestep.firm import Connection
+from qjs_qfilestep.firm import Connection, quoted
 from qjs_qfilestep.rules.frame import Frame, Uses
+from qjs_qfilestep.rules.keys import is_of_account, is_possible
 from qjs_qfilestep.rules.matches import Matches, Query
 from qjs_qfilestep.rules.rulebook import Rulebook
 
@@ -37,7 +38,7 @@ class Filter:
         except ExpressionError as error:
             raise Refused(f"filter: {error}") from None
 
-    def statement(self, only: str | None) -> tuple[Any, ...]:
+    def statement(self, *among: Sql) -> tuple[Any, ...]:
         table, root, condition = self.table, self.root, self.condition()
         order = [table.field(root, table.key)]
         if not table.unique:
@@ -45,7 +46,7 @@ class Filter:
         query = (
             sa.select(table.account_of(root), *([] if table.locator == Locator.ACCOUNT else [table.locator_of(root)]))
             .select_from(self.frame.joined(self.uses))
-            .where(order[0].is_not(None), condition, *([table.account_of(root) == only] if only else []))
+            .where(order[0].is_not(None), condition, *among)
             .order_by(*order)
         )
         # Two rows of another table must not make two matches of one.
@@ -63,18 +64,21 @@ async def _select_statement(firm: Connection, book: Rulebook, only: str | None) 
         return f"(${len(values)}::text)"
 
     select = _QUOTED_OR_PARAMETER.sub(bind, straighten_quotes(book.frozen.scan.filter or "").strip().rstrip(";"))
-    names = [column.name.lower() for column in (await firm.prepare(select)).get_attributes()]
+    columns = (await firm.prepare(select)).get_attributes()
+    names = [column.name.lower() for column in columns]
     key = book.catalog.accounts.key_of(book.scanned)
     if key not in names and len(names) != 1:
         raise Refused(f"filter: the SELECT must give one column, or one that is called {key}")
-    account = f"c{names.index(key) if key in names else 0}"
+    place = names.index(key) if key in names else 0
+    account, kind = f"c{place}", f"{quoted(columns[place].type.schema)}.{quoted(columns[place].type.name)}"
     source = f"({select}\n) chosen ({', '.join(f'c{n}' for n in range(len(names)))})"
-    wanted = f"{account}::text = ${len(values) + 1}" if only else f"{account} IS NOT NULL"
-    return (
-        f"SELECT {account}::text FROM {source} WHERE {wanted} ORDER BY chosen.{account}",
-        *values,
-        *([only] if only else []),
-    )
+    wanted = f"{account} IS NOT NULL"
+    if only and await is_possible(firm, f"SELECT $1::text::{kind}", only):
+        values.append(only)
+        wanted = f"{account} = ${len(values)}::text::{kind} AND {account}::text = ${len(values)}"
+    elif only:
+        wanted = "false"
+    return f"SELECT {account}::text FROM {source} WHERE {wanted} ORDER BY chosen.{account}", *values
 
 
 def refusal_of(error: asyncpg.PostgresError) -> Refused:
@@ -85,7 +89,8 @@ def refusal_of(error: asyncpg.PostgresError) -> Refused:
 async def scan_statement(firm: Connection, book: Rulebook, only: str | None = None) -> tuple[Any, ...]:
     """Its rows are (account) or (account, locator), with each account's together."""
     if not book.frozen.scan.is_select:
-        return Filter(book).statement(only)
+        scan = Filter(book)
+        return scan.statement(await is_of_account(firm, scan.table, scan.root, only)) if only else scan.statement()
     try:
         return await _select_statement(firm, book, only)
     except (asyncpg.SyntaxOrAccessError, asyncpg.DataError, asyncpg.FeatureNotSupportedError) as error:

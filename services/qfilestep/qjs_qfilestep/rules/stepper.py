@@ -139,7 +139,7 @@ class Stepper:
                 await self._announce(named, (*chain, rule.name))
                 self._reactions += any(self._book.catalog.table(name).reactive for name in statement.writes)
             self.actions += 1
-            for change in statement.read(await statement.query.run(self._firm, hits), hits):
+            for change in statement.read(rule.name, await statement.query.run(self._firm, hits), hits):
                 self.changes.append(change)
                 if change.table_name == self._book.scanned and len(change.places) == len(self._matches):
                     self._accounts_in_doubt = False
