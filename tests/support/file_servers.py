@@ -23,8 +23,8 @@ def certificate(folder):
 
 
 @contextmanager
-def sftp_server(root, *, on_read=lambda: None, client_key=None, sign_ins=None):
-    """Yields its connection. `on_read` is awaited or called before each block is read."""
+def sftp_server(root, *, on_read=lambda: None, client_key=None, sign_ins=None, on_open=lambda name: None):
+    """Yields its connection. `on_read` is awaited or called before each block is read, and `on_open` for each file."""
 
     class Door(asyncssh.SSHServer):
         def password_auth_supported(self):
@@ -42,6 +42,10 @@ def sftp_server(root, *, on_read=lambda: None, client_key=None, sign_ins=None):
             return client_key is not None and key.public_data == client_key.public_data
 
     class Files(asyncssh.SFTPServer):
+        def open(self, path, flags, attributes):
+            on_open(path.decode().rpartition("/")[2])
+            return super().open(path, flags, attributes)
+
         async def read(self, file, offset, size):
             await asyncio.to_thread(on_read)
             return super().read(file, offset, size)

@@ -3,18 +3,19 @@
 from typing import Any
 
 from qjs_infra.calls.caller import Call, asked_by
-from qjs_infra.database import execute, fetch_one
+from qjs_infra.database import as_json, execute, fetch_one
 
 
 @asked_by("download", "fetch_mail", "transfer")
-async def note(call: Call, digest: str, name: str, source: str, sender: str | None = None) -> None:
-    """`digest` is the SHA-256 of its content, in hexadecimal."""
+async def note(call: Call, names: dict[str, str], source: str, sender: str | None = None) -> None:
+    """`names` has each file's by the SHA-256 of its content, in hexadecimal."""
     await execute(
         call.db,
-        """INSERT INTO arrival (digest, name, source, sender, at) VALUES (:digest, :name, :source, :sender, qjs_now())
-           ON CONFLICT (digest) DO UPDATE SET (name, source, sender, at) = (:name, :source, :sender, excluded.at)""",
-        digest=digest,
-        name=name,
+        """INSERT INTO arrival (digest, name, source, sender, at)
+           SELECT key, value, :source, :sender, qjs_now() FROM jsonb_each_text(:names) ORDER BY key
+           ON CONFLICT (digest) DO UPDATE
+           SET (name, source, sender, at) = (excluded.name, excluded.source, excluded.sender, excluded.at)""",
+        names=as_json(names),
         source=source,
         sender=sender,
     )

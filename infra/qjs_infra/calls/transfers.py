@@ -5,7 +5,7 @@ from typing import Any
 from qjs_contracts.paths import free_name
 from qjs_infra.calls.caller import Call, asked_by, require
 from qjs_infra.calls.site import keep_path
-from qjs_infra.database import execute, fetch_column, fetch_one, fetch_value
+from qjs_infra.database import as_json, execute, fetch, fetch_column, fetch_one, fetch_value
 
 _OWED = """
 SELECT max(at) > coalesce((
@@ -13,6 +13,14 @@ SELECT max(at) > coalesce((
         AND (status <> 'ERROR' OR cause = 'mail') AND qjs_is_whole(request)
     ORDER BY due_at DESC LIMIT 1), 'epoch')
 FROM transferred WHERE job_id = :job AND route = :route AND draft IS NOT NULL
+"""
+
+_TAKE = """
+INSERT INTO transferred (route, item, digest, draft, finished, job_id, at)
+SELECT DISTINCT ON (item, digest) :route, item, digest, draft, CAST(:finished AS boolean), CAST(:job AS bigint), qjs_now()
+FROM jsonb_to_recordset(:claims) given (item text, digest text, draft text) ORDER BY item, digest, draft
+ON CONFLICT (route, item, digest) DO UPDATE SET finished = transferred.finished OR excluded.finished
+RETURNING draft, finished
 """
 
 
@@ -29,24 +37,14 @@ async def finished(call: Call, route: str, items: list[str]) -> list[str]:
 
 
 @asked_by("download", "fetch_mail", "transfer", "upload")
-async def take(call: Call, route: str, item: str, digest: str, draft: str | None, finished: bool) -> dict[str, Any]:
-    """The receipt as it now stands. Of several drafts of one file, only the first gets one."""
+async def take(call: Call, route: str, claims: list[dict[str, str | None]], finished: bool) -> list[dict[str, Any]]:
+    """Each claim has `item`, `digest` and `draft`. Of several drafts of one file, only the first gets a receipt.
+
+    Returns the receipts as they now stand, in no order.
+    """
     require(route != "account", "the receipts of filed documents")
-    row = await fetch_one(
-        call.db,
-        """INSERT INTO transferred (route, item, digest, draft, finished, job_id, at)
-           VALUES (:route, :item, :digest, :draft, :finished, :job, qjs_now())
-           ON CONFLICT (route, item, digest) DO UPDATE SET finished = transferred.finished OR :finished
-           RETURNING draft, finished""",
-        route=route,
-        item=item,
-        digest=digest,
-        draft=draft,
-        finished=finished,
-        job=call.job_id,
-    )
-    assert row is not None
-    return row._asdict()
+    rows = await fetch(call.db, _TAKE, route=route, claims=as_json(claims), finished=finished, job=call.job_id)
+    return [row._asdict() for row in rows]
 
 
 @asked_by("download", "fetch_mail", "transfer", "upload")

@@ -15,11 +15,13 @@ import pytest
 
 from qjs_contracts.steps.kinds import step_of
 from qjs_executor.site import Site
+from qjs_executor.transfers import landing
+from qjs_executor.transfers.route import Route
 from qjs_executor.wire import Unpacker, pack
 from qjs_infra.calls.caller import carry_out
 from qjs_infra.database import Database
 from qjs_infra.vault import Vault
-from tests.support.file_servers import ftp_server
+from tests.support.file_servers import ftp_server, sftp_server
 from tests.support.post_office import letter
 from tests.support.servers import sql
 from tests.support.trees import plant, tree, zipped
@@ -98,10 +100,10 @@ def collect(folder):
     return taken
 
 
-def killed_at_each_point(attempt, kind, settings, give, target):
+def killed_at_each_point(attempt, kind, settings, give, target, letters="ab"):
     for point in count(1):
-        contents = [f"{point}{letter}".encode() for letter in "ab"]
-        give(dict(zip(["a.csv", "b.csv"], contents, strict=True)))
+        contents = [f"{point}{letter}".encode() for letter in letters]
+        give({f"{letter}.csv": content for letter, content in zip(letters, contents, strict=True)})
         survived, taken = attempt(kind, settings, point), collect(target)
         assert attempt(kind, settings)
         assert (sorted(taken + collect(target)), list(target.iterdir())) == (contents, []), f"point {point}"
@@ -111,11 +113,34 @@ def killed_at_each_point(attempt, kind, settings, give, target):
 
 
 def test_a_killed_download_loses_and_doubles_nothing(firm, attempt, ours, theirs):
+    def give(files):
+        """The first goes by itself, and the other two originals as a group."""
+        plant(theirs, {"a.csv": files.pop("a.csv"), "b.csv": files.pop("b.csv"), "x.zip": zipped(files)})
+
     settings = {"connection": "vendor", "to": "ours", "settle": "0s", "unzip": True, "after": "delete"}
     with ftp_server(theirs) as connection:
         firm.apply(connections={"vendor": connection})
-        killed_at_each_point(attempt, "download", settings, lambda files: plant(theirs, {"x.zip": zipped(files)}), ours)
+        killed_at_each_point(attempt, "download", settings, give, ours, "abcd")
     assert tree(theirs) == {}
+
+
+def test_small_files_share_their_commits_and_are_on_the_disk_before_them(firm, attempt, ours, theirs, monkeypatch):
+    synced, take_all, commits = set(), Route.take_all, ours.parent / "commits"
+
+    def noting(route, claims):
+        with commits.open("a") as file:
+            print(len(claims), len({ours, *ours.glob(".*"), *ours.glob(".*/**/*")} - synced), file=file)
+        synced.clear()
+        return take_all(route, claims)
+
+    monkeypatch.setattr(landing, "sync_to_disk", synced.add)
+    monkeypatch.setattr(Route, "take_all", noting)
+    plant(theirs, files := {f"{number}.csv": str(number).encode() for number in range(31)})
+    with sftp_server(theirs) as connection:
+        firm.apply(connections={"vendor": connection})
+        assert attempt("download", {"connection": "vendor", "to": "ours", "settle": "0s", "after": "delete"})
+    assert (tree(ours), tree(theirs)) == (files, {})
+    assert commits.read_text().splitlines() == ["1 0", "2 0", "4 0", "8 0", "16 0"]
 
 
 def test_a_killed_upload_loses_and_doubles_nothing(firm, attempt, ours, theirs):

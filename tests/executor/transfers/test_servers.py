@@ -1,3 +1,4 @@
+import errno
 import hashlib
 import os
 import random
@@ -105,6 +106,30 @@ def test_a_file_that_grows_is_left_on_the_server(firm, ours, theirs, step):
         run = step(download=DOWN | {"after": "delete"})
     assert (run["quiet"], list(ours.iterdir()), list(tree(theirs))) == (True, [], ["a.csv"])
     assert b"still being written" in firm.output(run)
+
+
+def test_a_refused_or_growing_file_keeps_back_none_of_those_that_are_fetched_with_it(firm, ours, theirs, step):
+    def on_open(name):
+        if name == "04.csv":
+            raise PermissionError(errno.EACCES, "not yours")
+        if name == "09.csv":
+            with (theirs / name).open("ab") as file:
+                file.write(b"more")
+
+    plant(theirs, files := {f"{number:02}.csv": bytes([number]) * 100_000 for number in range(12)})
+    with sftp_server(theirs, on_open=on_open) as connection:
+        firm.apply(connections={"vendor": connection})
+        run = step(download=DOWN | {"after": "delete"})
+    assert run["detail"] == "04.csv on the server: not yours"
+    assert b"Left 09.csv, which is still being written" in firm.output(run)
+    assert sorted(tree(theirs)) == (left := ["04.csv", "09.csv"])
+    assert tree(ours) == {name: content for name, content in files.items() if name not in left}
+
+
+def test_a_run_stops_at_the_zip_that_makes_max_files(vendor, ours, theirs, step):
+    plant(theirs, {f"{number}.zip": zipped({f"{number}a": b"a", f"{number}b": b"b"}) for number in range(4)})
+    step(download=DOWN | {"unzip": True, "max_files": 4, "after": "delete"})
+    assert (sorted(tree(ours)), sorted(tree(theirs))) == (["0a", "0b", "1a", "1b"], ["2.zip", "3.zip"])
 
 
 def test_sftp_signs_in_only_to_the_server_whose_key_is_defined(firm, ours, theirs, step):

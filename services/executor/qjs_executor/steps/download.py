@@ -1,38 +1,16 @@
 """The `download` step."""
 
 import posixpath
-from collections.abc import Iterator
 from typing import Any
 
 from qjs_contracts.paths import free_name
 from qjs_contracts.refusal import Refused
 from qjs_executor.site import Site
+from qjs_executor.transfers.fetching import fetched
 from qjs_executor.transfers.landing import Landing
-from qjs_executor.transfers.local_files import Entry, safe_name, settled
+from qjs_executor.transfers.local_files import safe_name, settled
 from qjs_executor.transfers.route import FileTrouble, settle_seconds
 from qjs_executor.transfers.servers import FileServer, address_of, open_server, remote_folder
-
-
-def _fetch(server: FileServer, path: str, entry: Entry, landing: Landing) -> bool:
-    """Returns whether we have it as it now is on the server."""
-    received = 0
-
-    def counted() -> Iterator[bytes]:
-        nonlocal received
-        for piece in server.read(path, entry.size):
-            received += len(piece)
-            yield piece
-
-    if (before := server.entry(path)) is None or before.size != entry.size:
-        return False
-    with landing.draft() as draft:
-        digest = draft.add(entry.name, counted())
-        if server.entry(path) != before:
-            return False
-        if received != entry.size:
-            raise FileTrouble(f"{safe_name(entry.name)}: the server sent {received:,} of its {entry.size:,} bytes")
-        landing.deliver(draft, entry.key, digest)
-    return server.entry(path) == before
 
 
 def _archive(server: FileServer, path: str, archive: str) -> None:
@@ -60,12 +38,11 @@ def run(settings: dict[str, Any], site: Site) -> str | None:
         found = [entry for entry in found if entry.key not in had]
         ready = settled(found, lambda: server.entries(folder, pattern), settle_seconds(settings))
         changing = set(found).difference(ready)
-        for entry in ready:
-            if route.is_full(settings):
-                break
+        for entry, ours in fetched(server, folder, ready, landing, settings):
             path = posixpath.join(folder, entry.name)
             try:
-                if not _fetch(server, path, entry, landing):
+                # An original is looked at once more, just before it goes.
+                if not ours or (after != "keep" and server.entry(path) != ours):
                     changing.add(entry)
                 elif archive:
                     _archive(server, path, archive)

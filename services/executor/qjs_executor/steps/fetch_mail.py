@@ -64,12 +64,13 @@ def _take(mailbox: Imap | Pop, number: str, sender: str, settings: dict[str, Any
 
     if not (raw := mailbox.read(number)):
         raise ConnectionError("a mail went away while it was being read")
-    with landing.draft() as draft:
+    with landing.delivery(sender) as new_draft:
+        draft = new_draft()
         for name, content in _parts(raw):
             draft.add(name, [content], wanted)
         if found := bool(draft.digests or draft.troubles):
             # By content, since a server may number its mail anew.
-            landing.deliver(draft, key_of("mail", settings["files"]), hashlib.sha256(raw).hexdigest(), sender)
+            draft.stands_for(key_of("mail", settings["files"]), hashlib.sha256(raw).hexdigest())
     return found
 
 

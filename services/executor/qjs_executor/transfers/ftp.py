@@ -4,7 +4,7 @@ import ftplib
 import posixpath
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from ipaddress import ip_address
 from pathlib import Path
@@ -126,7 +126,13 @@ class Ftp:
                 modified = ""
         return Entry(modified, posixpath.basename(path), size or 0)
 
-    def read(self, path: str, size: int) -> Iterator[bytes]:
+    def entries_at(self, paths: Sequence[str]) -> list[Entry | None]:
+        return list(map(self.entry, paths))
+
+    def read(self, files: Sequence[tuple[str, int]]) -> Iterator[Iterable[bytes]]:
+        return (self._pieces(path) for path, _ in files)
+
+    def _pieces(self, path: str) -> Iterator[bytes]:
         with _about(path):
             self._ftp.voidcmd("TYPE I")
             with self._ftp.transfercmd(f"RETR {_to_wire(path)}") as data:

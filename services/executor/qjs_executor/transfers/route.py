@@ -40,9 +40,11 @@ class Route:
         return self._site.call("transfers.receipt", route=self._key, item=item, digest=digest)
 
     def take(self, item: str, digest: str = "", draft: str | None = None, *, finished: bool = True) -> Any:
-        return self._site.call(
-            "transfers.take", route=self._key, item=item, digest=digest, draft=draft, finished=finished
-        )
+        return self.take_all([{"item": item, "digest": digest, "draft": draft}], finished=finished)[0]
+
+    def take_all(self, claims: list[dict[str, str | None]], *, finished: bool = True) -> Any:
+        """In one commit."""
+        return self._site.call("transfers.take", route=self._key, claims=claims, finished=finished)
 
     def is_full(self, settings: dict[str, Any]) -> bool:
         if full := self.files >= settings["max_files"]:

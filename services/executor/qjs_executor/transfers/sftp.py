@@ -5,7 +5,7 @@ import posixpath
 import re
 import stat
 from collections import deque
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ from qjs_executor.transfers.route import SILENCE_SECONDS, FileTrouble
 
 T = TypeVar("T")
 _IN_FLIGHT_BYTES = 8 << 20
-_MOST_REQUESTS = 64
+_MOST_REQUESTS, _MOST_OPEN_FILES = 64, 16
 # First those that the processor does itself.
 _CIPHERS = "^aes128-gcm@openssh.com,aes256-gcm@openssh.com,aes128-ctr,aes256-ctr"
 _PUBLIC_KEY = re.compile(r"(?:ssh|ecdsa)-\S+\s+AAAA\S+")
@@ -86,6 +86,21 @@ def _entry(name: str, attributes: asyncssh.SFTPAttrs) -> Entry | None:
     return Entry(f"{attributes.mtime or 0:020}", name, attributes.size or 0) if is_file else None
 
 
+def _requests_for(block: int) -> int:
+    return min(_IN_FLIGHT_BYTES // block, _MOST_REQUESTS)
+
+
+async def _piece(file: asyncssh.SFTPClientFile, start: int, length: int, block: int) -> bytes:
+    """Shorter only where the file ends."""
+    data = b""
+    while len(data) < length:
+        more: bytes = await file.read(min(length - len(data), block), start + len(data))
+        if not more:
+            break
+        data += more
+    return data
+
+
 class Sftp:
     def __init__(self, given: dict[str, Any]) -> None:
         self._loop = asyncio.new_event_loop()
@@ -107,18 +122,20 @@ class Sftp:
                 found.append(self.entry(posixpath.join(folder, name)) if is_link else _entry(name, one.attrs))
         return list(filter(None, found))
 
+    async def _look(self, path: str) -> Entry | None:
+        with suppress(asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath):
+            return _entry(posixpath.basename(path), await self._client.stat(path))
+        return None
+
     def entry(self, path: str) -> Entry | None:
-        async def look() -> Entry | None:
-            with suppress(asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath):
-                return _entry(posixpath.basename(path), await self._client.stat(path))
-            return None
+        return self._wait(self._look(path), path)
 
-        return self._wait(look(), path)
+    def entries_at(self, paths: Sequence[str]) -> list[Entry | None]:
+        return list(self._in_turn(map(self._look, paths), _MOST_REQUESTS, paths[0])) if paths else []
 
-    def _in_turn(self, requests: Iterator[Awaitable[T]], block: int, path: str) -> Iterator[T]:
-        """Their answers in order, with enough of them under way to fill a long line."""
+    def _in_turn(self, requests: Iterator[Awaitable[T]], most: int, path: str) -> Iterator[T]:
+        """Their answers in order, with so many of them under way."""
         under_way: deque[asyncio.Future[T]] = deque()
-        most = min(_IN_FLIGHT_BYTES // block, _MOST_REQUESTS)
 
         def first() -> T:
             task = under_way.popleft()
@@ -135,20 +152,21 @@ class Sftp:
             for task in under_way:
                 task.cancel()
 
-    def read(self, path: str, size: int) -> Iterator[bytes]:
+    def read(self, files: Sequence[tuple[str, int]]) -> Iterator[Iterable[bytes]]:
         block = min(self._client.limits.max_read_len, 1 << 18)
+
+        async def whole(path: str, size: int) -> list[bytes]:
+            async with self._client.open(path, "rb", block_size=None) as file:
+                return [await _piece(file, 0, size, block)]
+
+        if len(files) > 1:
+            return self._in_turn((whole(*file) for file in files), _MOST_OPEN_FILES, files[0][0])
+        return (self._pieces(path, size, block) for path, size in files)
+
+    def _pieces(self, path: str, size: int, block: int) -> Iterator[bytes]:
         file = self._wait(self._client.open(path, "rb", block_size=None), path)
-
-        async def piece(start: int) -> bytes:
-            data, length = b"", min(block, size - start)
-            while len(data) < length:
-                more: bytes = await file.read(length - len(data), start + len(data))
-                if not more:
-                    break
-                data += more
-            return data
-
-        yield from self._in_turn(map(piece, range(0, size, block)), block, path)
+        pieces = (_piece(file, start, min(block, size - start), block) for start in range(0, size, block))
+        yield from self._in_turn(pieces, _requests_for(block), path)
         self._wait(file.close(), path)
 
     def write(self, source: Path, path: str) -> None:
@@ -156,7 +174,8 @@ class Sftp:
         with source.open("rb") as local:
             file = self._wait(self._client.open(path, "wb", block_size=None), path)
             pieces = enumerate(iter(lambda: local.read(block), b""))
-            deque(self._in_turn((file.write(data, number * block) for number, data in pieces), block, path), 0)
+            writes = (file.write(data, number * block) for number, data in pieces)
+            deque(self._in_turn(writes, _requests_for(block), path), 0)
         with suppress(FileTrouble):  # not every server has it
             self._wait(file.fsync(), path)
         self._wait(file.close(), path)
