@@ -17,6 +17,9 @@ class Receipts:
     def __init__(self, database: Database, scope: str) -> None:
         self._cursor, self._scope = database.connection.cursor(), scope
         self._mark = "?" if database.dialect == "sqlite" else "%s"
+        self._again = (
+            "ON DUPLICATE KEY UPDATE item = item" if database.dialect == "mariadb" else "ON CONFLICT DO NOTHING"
+        )
         self._table = "qjs.receipt" if database.dialect == "postgresql" else "qjs_receipt"
         if database.dialect == "postgresql":
             with database.connection.transaction():
@@ -46,12 +49,15 @@ class Receipts:
             found.update(self._cursor.fetchall())
         return found
 
-    def take(self, items: Mapping[str, str | None]) -> None:
-        """In the caller's transaction, which fails if another has taken one of them meanwhile."""
-        self._cursor.executemany(
-            f"INSERT INTO {self._table} (scope, item, detail) VALUES ({', '.join([self._mark] * 3)})",
-            [(self._scope, item, detail) for item, detail in items.items()],
-        )
+    def take(self, items: Mapping[str, str | None], *, shared: bool = False) -> None:
+        """In the caller's transaction, which fails if another has taken one of them meanwhile, unless they are `shared`."""
+        rows, marks = [(self._scope, *one) for one in items.items()], f"({', '.join([self._mark] * 3)})"
+        for start in range(0, len(rows), _PAGE):
+            page = rows[start : start + _PAGE]
+            self._cursor.execute(
+                f"INSERT INTO {self._table} (scope, item, detail) VALUES {', '.join([marks] * len(page))} {self._again * shared}",
+                [value for row in page for value in row],
+            )
 
     def all(self) -> dict[str, str | None]:
         self._cursor.execute(f"SELECT item, detail FROM {self._table} WHERE scope = {self._mark}", [self._scope])

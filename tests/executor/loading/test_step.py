@@ -276,3 +276,11 @@ def test_a_runs_files_are_listed_a_page_at_a_time_and_stay_out_of_its_record(des
         (run["id"], "a", "loaded", False),
     ]
     assert "d.csv" not in desk.own("SELECT steps::text FROM run WHERE id = $1", run["id"])[0][0]
+
+
+def test_each_file_of_a_run_is_staged_by_itself_whatever_came_before_it(desk):
+    desk.define(key="id", rejected="in/bad")
+    desk.put(a="id\nx\n", b="id\n1\n", c="id\n2\n", d="ourfile,id\nD,3\n", e="id,ourfile\n4,E\n", f="id,ourfile\n4,F\n")
+    assert desk.run()["detail"].startswith("a.csv was rejected")
+    rows = desk.books.sql(f"SELECT id, ourfile::text FROM {desk.name} ORDER BY id")
+    assert rows == [(1, None), (2, None), (3, "D"), (4, "F")]

@@ -9,6 +9,7 @@ import pytest
 
 from qjs_executor.folders import Folders
 from qjs_executor.loading import inbox
+from qjs_executor.loading.digests import Digests
 from qjs_executor.loading.inbox import Incoming, memo_of
 from qjs_executor.queries.results import Reader
 from tests.support.loading import Dock, in_sqlite
@@ -95,7 +96,7 @@ def test_a_file_is_copied_to_its_archive_only_where_it_cannot_be_renamed(tmp_pat
     before, archived = path.stat().st_ino, tmp_path / "done/a.csv"
     if not is_near:
         monkeypatch.setattr(Path, "rename", too_far)
-    Incoming(path).move_to(archived.parent)
+    Incoming(path, Digests()).move_to(archived.parent)
     assert (path.exists(), archived.read_text(), archived.stat().st_ino == before) == (False, "id", is_near)
 
 
@@ -103,5 +104,5 @@ def test_a_file_that_replaces_a_loaded_one_while_that_is_written_to_the_disk_is_
     (path := tmp_path / "a.csv").write_text("loaded")
     (later := tmp_path / "a.part").write_text("not loaded yet")
     monkeypatch.setattr(inbox, "sync_to_disk", lambda _: later.exists() and later.replace(path))
-    Incoming(path).move_to(tmp_path / "done")
+    Incoming(path, Digests()).move_to(tmp_path / "done")
     assert (path.exists(), list((tmp_path / "done").iterdir())) == (True, [])

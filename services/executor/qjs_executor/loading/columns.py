@@ -29,6 +29,8 @@ class Column:
     """In the table, whatever type the format gives it."""
     rules: dict[str, Any] = field(default_factory=dict)
     """Its entry in the format."""
+    declared: str = ""
+    """Its type as the database names it."""
 
     @property
     def headings(self) -> list[str]:

@@ -5,7 +5,6 @@ succeeded, so whichever run comes next finishes what a killed one left, the job'
 Each part goes under the note's own key, and so is done once.
 """
 
-import hashlib
 import json
 import secrets
 import time
@@ -22,10 +21,9 @@ from qjs_executor.site import Site
 
 
 class FollowUps:
-    def __init__(self, database: Database, site: Site, scope: str, settings: Mapping[str, Any]) -> None:
+    def __init__(self, database: Database, site: Site, owner: str, settings: Mapping[str, Any]) -> None:
         self._site, self._settings = site, settings
-        owner = f"{site.call('loads.job_id')} {scope}"
-        self._notes = Receipts(database, f"follow-up {hashlib.sha256(owner.encode()).hexdigest()}")
+        self._notes = Receipts(database, f"follow-up {owner}")
         self._own = {"run": site.run, "work": site.work, "step": site.step}
 
     def note(self, name: str, loaded: Loaded) -> tuple[str, dict[str, Any]]:

@@ -1,14 +1,15 @@
 """The files that a load finds, and where they go afterwards."""
 
-import hashlib
+import os
 import re
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from qjs_executor.folders import matches, sync_to_disk, whole_file
+from qjs_executor.loading.digests import Digests
 from qjs_executor.site import Site
 from qjs_executor.transfers.local_files import digest_of, is_unfinished
 from qjs_executor.transfers.route import settle_seconds
@@ -42,24 +43,24 @@ def _turn(path: Path) -> tuple[str, int]:
     return re.sub(r"[0-9]+", lambda number: number[0].zfill(30), name), int(copy[2]) if copy else 0
 
 
+def _state_of(statuses: Iterable[os.stat_result]) -> list[tuple[int, int, int]]:
+    return [(one.st_ino, one.st_size, one.st_mtime_ns) for one in statuses]
+
+
 class Incoming:
     """A file as it was when it was found. A table and its memo file count as one."""
 
-    def __init__(self, path: Path, *, is_upload: bool = False) -> None:
+    def __init__(self, path: Path, digests: Digests, *, is_upload: bool = False) -> None:
         self.path, self.is_upload = path, is_upload
         self.name = path.name.encode(errors="replace").decode()
         self._parts = [path, *filter(None, [memo_of(path)])]
-        self._state = self._looked_at()
-        digests = list(map(digest_of, self._parts))
-        self.own_digest = digests[0]
-        self.digest = hashlib.sha256("".join(digests).encode()).hexdigest() if digests[1:] else digests[0]
-
-    def _looked_at(self) -> list[tuple[int, int, int]]:
-        return [(one.st_ino, one.st_size, one.st_mtime_ns) for one in map(Path.stat, self._parts)]
+        statuses = [part.stat() for part in self._parts]
+        self._state = _state_of(statuses)
+        self.own_digest, self.digest = digests.of(self._parts, statuses)
 
     def has_changed(self) -> bool:
         try:
-            return self._looked_at() != self._state
+            return _state_of(map(Path.stat, self._parts)) != self._state
         except FileNotFoundError:
             return True
 
@@ -73,11 +74,13 @@ class Incoming:
             self.path.rename(to)
         except OSError:
             return False
-        sync_to_disk(to.parent)
         return True
 
     def move_to(self, folder: Path) -> None:
-        """It never takes the place of another file, and goes only when its copy is on the disk."""
+        """It never takes the place of another file, and goes only when its copy is on the disk.
+
+        The caller syncs the folder, once for many files. A rename that a crash undoes leaves the file where it was.
+        """
         if self.is_upload or self.has_changed() or folder.resolve() == self.path.parent.resolve():
             return
         targets = [folder / part.name for part in self._parts]
@@ -93,12 +96,12 @@ class Incoming:
                 part.unlink()
 
 
-def incoming(settings: Mapping[str, Any], site: Site) -> Iterator[Incoming]:
+def incoming(settings: Mapping[str, Any], site: Site, digests: Digests) -> Iterator[Incoming]:
     """The upload that this run was asked for with, or else the files that match, by name."""
     if upload := site.request.get("upload"):
         if upload["format"].casefold() == settings.get("format", "").casefold():
             kept = next(file for file in site.kept() if file["name"] == upload["name"])
-            yield Incoming(site.fetch(kept), is_upload=True)
+            yield Incoming(site.fetch(kept), digests, is_upload=True)
         return
     if "file" not in settings:
         return
@@ -114,7 +117,7 @@ def incoming(settings: Mapping[str, Any], site: Site) -> Iterator[Incoming]:
                 site.folders.path(str(memo))  # refuses a link that leads elsewhere
             if quiet and time.time() - path.stat().st_mtime < quiet:
                 continue
-            found = Incoming(path)
+            found = Incoming(path, digests)
         except FileNotFoundError:  # another job has taken it
             continue
         yield found

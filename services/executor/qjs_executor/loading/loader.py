@@ -41,6 +41,9 @@ class Loader:
         if not settings.get("create"):
             self.table.must_exist()
         self.table.must_roll_back()
+        self._begin = "BEGIN IMMEDIATE" if database.dialect == "sqlite" else "BEGIN"
+        self._staged: list[Column] | None = None
+        """The columns of the stage that the last commit has left."""
         if database.dialect == "mariadb":
             # Strict, so that nothing is cut to fit; with hash joins, so that a key needs no index.
             self._cursor.execute(
@@ -51,20 +54,22 @@ class Loader:
                 raise Refused(f"another load has held {self.table.name} for a day")
         elif database.dialect == "sqlite":
             self._cursor.execute("PRAGMA foreign_keys = ON")
+        else:
+            ((key,),) = self.table.rows("SELECT hashtext(%s)", [self.table.identity])
+            self._begin += f"; SELECT pg_advisory_xact_lock({Advisory.LOAD}, {key:d})"
 
     @contextmanager
     def transaction(self, *, commits: bool) -> Iterator[None]:
         """Loads of one table take turns, and the table is looked at anew when the turn has come."""
-        self._cursor.execute("BEGIN IMMEDIATE" if self._database.dialect == "sqlite" else "BEGIN")
         try:
-            if self._database.dialect == "postgresql":
-                self._cursor.execute(
-                    f"SELECT pg_advisory_xact_lock({Advisory.LOAD}, hashtext(%s))", [self.table.identity]
-                )
-            self.table = Table(self._database, self._settings["table"])
+            self._cursor.execute(self._begin)
+            self.table = self.table.anew()
             yield
             self._cursor.execute("COMMIT" if commits else "ROLLBACK")
+            if not commits:
+                self._staged = None
         except BaseException as error:
+            self._staged = None
             with suppress(self._database.error):
                 self._cursor.execute("ROLLBACK")
             if isinstance(error, self._database.error) and (words := refusal_of_the_rows(error)):
@@ -183,6 +188,9 @@ class Loader:
             placed = self._placed(source, problems)
             key = self._key(columns := list(placed.values()))
             stage = Stage(self._database, self.table, columns, key, self._settings["mode"])
+            if self._staged != columns:
+                stage.create()
+            self._staged = columns if self._database.dialect == "postgresql" else None
             stage.fill(self._checked(source, placed, key, problems))
             stage.check(problems)
             if problems.errors:

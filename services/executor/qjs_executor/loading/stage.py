@@ -46,13 +46,17 @@ class Stage:
         self._matches = " AND ".join(f"{self._old(one)} = {self._new(one)}" for one in key) or "1 = 0"
         self._beside = f"qjs_stage s LEFT JOIN {table.sql} t ON {self._matches}"
         self._is_new = f"{self._old((key or columns)[0])} IS NULL"
+
+    def create(self) -> None:
+        """On PostgreSQL a commit empties it for the next file. Making one costs more than loading a small file."""
+        emptied = "ON COMMIT DELETE ROWS" * (self._dialect == "postgresql")
         temporary = {"mariadb": "TEMPORARY TABLE IF EXISTS ", "sqlite": "TABLE IF EXISTS temp."}
         self._run(f"DROP {temporary.get(self._dialect, 'TABLE IF EXISTS pg_temp.')}qjs_stage")
         # The outer join gives the table's types without their NOT NULL.
-        shape = ", ".join(f"{self._old(one)} AS {self._names[one.name]}" for one in columns)
+        shape = ", ".join(f"{self._old(one)} AS {self._names[one.name]}" for one in self._columns)
         self._run(
-            f"""CREATE TEMPORARY TABLE qjs_stage {self._index()} AS SELECT 2000000000 AS qjs_row, {shape}
-                FROM (SELECT 1) one LEFT JOIN {table.sql} t ON 1 = 0 LIMIT 0"""
+            f"""CREATE TEMPORARY TABLE qjs_stage {self._index()} {emptied} AS SELECT 2000000000 AS qjs_row, {shape}
+                FROM (SELECT 1) one LEFT JOIN {self._table.sql} t ON 1 = 0 LIMIT 0"""
         )
 
     def _index(self) -> str:

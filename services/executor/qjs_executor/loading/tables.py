@@ -24,7 +24,7 @@ _COLUMNS = {
                 ELSE 'nextval(' || quote_literal(pg_get_serial_sequence(attrelid::regclass::text, attname)) || ')' END,
             EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = ANY (indkey))
         FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-        WHERE attrelid = (quote_ident(%s) || '.' || quote_ident(%s))::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+        WHERE attrelid = to_regclass(quote_ident(%s) || '.' || quote_ident(%s)) AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
         ORDER BY attnum""",
     "mariadb": """SELECT column_name, column_type, is_nullable = 'NO', IF(extra = 'auto_increment', 'NULL', column_default),
             column_key = 'PRI'
@@ -65,7 +65,14 @@ def _column(dialect: str, name: str, declared: str, not_null: Any, default: str 
         limits = {"bounds": (0, span - 1) if "unsigned" in declared else (-span // 2, span // 2 - 1)}
     holds_text = kind == "text" or dialect == "sqlite"
     return Column(
-        name, kind, not_null=bool(not_null), default=default, is_key=bool(is_key), holds_text=holds_text, **limits
+        name,
+        kind,
+        declared=declared,
+        not_null=bool(not_null),
+        default=default,
+        is_key=bool(is_key),
+        holds_text=holds_text,
+        **limits,
     )
 
 
@@ -82,11 +89,21 @@ class Table:
         ]
         alike = [one for one in self._near if one[1].casefold() == table.casefold()]
         found = min(alike, key=lambda one: one[1] != table, default=None)
-        self.exists = bool(found)
+        self.exists = self._was_found = bool(found)
         self._parts: Sequence[str] = found or (self._near[0][0] if schema and self._near else schema, table.lower())
         self.sql = ".".join(database.quoted(part) for part in self._parts if part)
-        described = self.rows(_COLUMNS[database.dialect], found) if found else []
-        self.columns = [_column(database.dialect, *row) for row in described]
+        self.columns = self._described() if found else []
+
+    def _described(self) -> list[Column]:
+        dialect = self._database.dialect
+        return [_column(dialect, *row) for row in self.rows(_COLUMNS[dialect], self._parts)]
+
+    def anew(self) -> "Table":
+        """As it is now. Only one that has not been found, or has gone, is searched for among all the tables."""
+        if self._was_found and (columns := self._described()):
+            self.columns = columns
+            return self
+        return Table(self._database, self.name)
 
     def rows(self, statement: str, *values: Any) -> list[Any]:
         cursor = self._database.connection.cursor()

@@ -6,11 +6,15 @@ import json
 import time
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from qjs_contracts.refusal import Refused
 from qjs_contracts.steps import defaults
 from qjs_executor.databases import Database, open_database
+from qjs_executor.folders import sync_to_disk
+from qjs_executor.loading.digests import Digests, KeptDigests
 from qjs_executor.loading.follow_up import FollowUps
 from qjs_executor.loading.inbox import Incoming, incoming
 from qjs_executor.loading.loader import Loader
@@ -49,13 +53,29 @@ class _Intake:
         if part := settings.get("sheet") or settings.get("record"):
             scope += f" {hashlib.sha256(part.casefold().encode()).hexdigest()[:16]}"
         self._receipts = Receipts(database, scope)
-        self._follow_ups = FollowUps(database, site, scope, settings.get("follow_up", {}))
+        self._owner = hashlib.sha256(f"{site.call('loads.job_id')} {scope}".encode()).hexdigest()
+        self._follow_ups = FollowUps(database, site, self._owner, settings.get("follow_up", {}))
         self.counts, self.rejections = Counter[str](), list[str]()
         self._unlisted, self._listed_at = list[dict[str, Any]](), 0.0
+        self._unsynced: set[Path] = set()
+        self._held_at_start: dict[str, str | None] = {}
 
-    def _is_loaded(self, file: Incoming) -> bool:
+    def _digests(self) -> Digests:
+        if "archive" in self._folders or "upload" in self._site.request or not self._loader.table.exists:
+            return Digests()
+
+        def loaded_among(digests: list[str]) -> Mapping[str, str | None]:
+            self._held_at_start = self._receipts.held(digests)
+            return self._held_at_start
+
+        return KeptDigests(Receipts(self._database, f"digests {self._owner} {self._site.step}"), loaded_among)
+
+    def _is_loaded(self, file: Incoming, *, anew: bool = False) -> bool:
         """A file that is asked for again is loaded once more, however often that run is retried."""
-        if not self._loader.table.exists or not (held := self._receipts.held([file.digest])):
+        if not self._loader.table.exists:
+            return False
+        is_known = not (anew or self._again) and file.digest in self._held_at_start
+        if not (held := self._held_at_start if is_known else self._receipts.held([file.digest])):
             return False
         receipt = json.loads(held[file.digest] or "{}")
         is_own = receipt["work"] == [self._site.work, self._site.step]
@@ -75,6 +95,9 @@ class _Intake:
         self._unlisted.append({"name": file.name, "digest": file.own_digest, "outcome": outcome} | sheet | more)
 
     def _list(self) -> None:
+        while self._unsynced:
+            with suppress(FileNotFoundError):  # nothing has gone there
+                sync_to_disk(self._unsynced.pop())
         if self._unlisted:
             self._site.call("loads.list_files", step=self._site.step, files=self._unlisted)
             self._unlisted, self._listed_at = [], time.monotonic()
@@ -94,10 +117,11 @@ class _Intake:
             loader.create_ahead(file.path, problems, self._schema)
             problems = self._problems()
         with loader.transaction(commits=not self._is_dry):
-            if self._is_loaded(file):  # by another job, while this one waited for its turn
+            if self._is_loaded(file, anew=True):  # by another job, while this one waited for its turn
                 return
             if not loader.table.exists:  # the receipts of a table that has been dropped stand for nothing
                 self._receipts.forget_all()
+                self._held_at_start.clear()
             elif self._again:
                 self._receipts.forget([file.digest])
             loaded = loader.load(file.path, problems, self._schema)
@@ -131,19 +155,24 @@ class _Intake:
             goes_to = "rejected"
         if goes_to in self._folders and not self._is_dry:
             file.move_to(self._folders[goes_to])
+            self._unsynced.add(self._folders[goes_to])
 
     def _take_all(self) -> None:
         for key, note in ({} if self._is_dry else self._follow_ups.left_behind()).items():
             self._count(f"{note['file']} (loaded by run {note['first_run']})", note["counts"])
             self._follow_ups.carry_out(key, note)
         most = self.counts["files"] + self._settings["max_files"]
-        for file in incoming(self._settings, self._site):
+        digests, saw_all = self._digests(), not self._site.request.get("only")
+        for file in incoming(self._settings, self._site, digests):
             if self.counts["files"] >= most and not self._is_loaded(file):
                 self._site.say(f"This run has reached max_files. {file.name} and any others wait for the next.")
+                saw_all = False
                 break
             self._take(file)
             if time.monotonic() - self._listed_at > _LISTING_SECONDS:
                 self._list()
+        if not self._is_dry:
+            digests.save(saw_all=saw_all)
 
     def run(self) -> None:
         try:
