@@ -9,11 +9,14 @@ import pytest
 
 from qjs_qfilestep.batches.pace import aim_for
 from qjs_qfilestep.errands.inquiries import _HISTORY
+from qjs_qfilestep.rules.selection import CHUNK
 from tests.qfilestep.test_fan_out import RULE, changed, clerk
 from tests.qfilestep.test_rules import TOUCH, define, scan
 from tests.support.servers import script, until
 
 SIZE = 800
+TWO_CHUNKS = CHUNK + 100
+LAST = f"{TWO_CHUNKS:06}"
 MOST_AT_ONCE = 500  # the trigger sleeps for a second over so many
 DAWDLE = (
     "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.002); RETURN NULL; END';"
@@ -86,6 +89,48 @@ def test_a_frozen_service_lets_go_of_its_accounts(firm, books, undoing):
     until(lambda: newest(firm)["status"] == ("undone" if undoing else "done"))
     assert books.sql("SELECT DISTINCT touches FROM debt") == [(0 if undoing else 1,)]
     assert books.value("SELECT count(*) FROM dnote") == (0 if undoing else SIZE)
+
+
+@pytest.fixture
+def undo(firm, books):
+    """The address that undoes a batch of more than one chunk."""
+    books.renew(TWO_CHUNKS)
+    assert scan(firm, rules={"touch": RULE})["status"] == "SUCCESS"
+    return f"batches/{firm.get('batches')[0]['id']}/undo"
+
+
+def refuse(books, account, code):
+    script(
+        books.url,
+        f"""CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {code}; RETURN NEW; END $$;
+            CREATE TRIGGER refuse BEFORE UPDATE ON debt FOR EACH ROW WHEN (OLD.ourfile = '{account}')
+            EXECUTE FUNCTION refuse()""",
+    )
+
+
+def test_what_an_undo_leaves_in_each_chunk_is_listed_and_all_else_is_put_back(firm, books, undo):
+    refuse(books, "000700", "RAISE 'not this one'")
+    books.sql("UPDATE dnote SET note = 'mine' WHERE ourfile = ANY ($1)", ["000003", LAST])
+    done = firm.post(undo)
+    left = [("000003", "note"), ("000700", "set"), (LAST, "note")]
+    assert (done["restored"], sorted((one["account"], one["kind"]) for one in done["left"])) == (
+        2 * TWO_CHUNKS - 3,
+        left,
+    )
+    assert books.sql("SELECT account, kind FROM qjs.ledger WHERE NOT undone ORDER BY 1") == left
+    assert books.sql("SELECT ourfile::text FROM debt WHERE touches > 0") == [("000700",)]
+    assert books.sql("SELECT ourfile::text FROM dnote ORDER BY 1") == [("000003",), (LAST,)]
+
+
+def test_an_undo_that_is_cut_short_keeps_what_it_has_done_and_goes_on_from_there(firm, books, undo):
+    refuse(books, LAST, "PERFORM no_such_function()")
+    assert "no_such_function" in firm.http.post(undo).text
+    assert 0 < changed(books) <= TWO_CHUNKS - CHUNK
+    # A clerk happens to enter the batch's value, in an account that is undone already.
+    script(books.url, "DROP TRIGGER refuse ON debt; UPDATE debt SET touches = 1 WHERE ourfile = '000005'")
+    done = firm.post(undo)
+    assert (done["restored"], done["left"], books.value("SELECT count(*) FROM dnote")) == (2 * TWO_CHUNKS, [], 0)
+    assert books.sql("SELECT ourfile::text FROM debt WHERE touches > 0") == [("000005",)]
 
 
 def test_a_resume_takes_the_untried_accounts_first_and_does_not_give_up(firm, books):
