@@ -1,12 +1,16 @@
 import json
 import random
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 import pytest
 
 from qjs_console.forecast import keeper, simulation
+from qjs_console.forecast.cast import Run
 from qjs_console.forecast.present import read_present
 from qjs_console.forecast.summary import Summary
+from qjs_contracts.statuses import Origin
+from qjs_infra.database import as_json
+from qjs_infra.parents import unmet_parents
 from tests.support.office import MONDAY, on
 
 MINUTE = timedelta(minutes=1)
@@ -190,3 +194,66 @@ async def test_a_forecast_that_fails_says_so(office, monkeypatch):
     monkeypatch.setattr(keeper, "read_present", nonsense)
     answer = await office.get("forecast", wait=True)
     assert (answer["current"], answer["outlook"], answer["trouble"]) == (False, None, "KeyError: 'now'")
+
+
+def random_past(dice, job):
+    """Up to three runs, of which some may be under way. No two are due at once, since either could count as the later."""
+    for minutes in sorted(dice.sample(range(-90, 90, 10), dice.randrange(4))):
+        status = dice.choice(["SUCCESS"] * 6 + ["RAN", "ERROR", "SKIPPED", "WAITING", "RUNNING"])
+        origin, due_at = dice.choice(["schedule", "parents", "request"]), MONDAY + minutes * MINUTE
+        yield {
+            "job_id": job,
+            "status": status,
+            "origin": origin,
+            "due_at": due_at,
+            "claimed_at": None if status in ("SKIPPED", "WAITING") else due_at + MINUTE,
+            "cause": dice.choice(["exit", "exit", "mail"]) if status == "ERROR" else None,
+            "request": {"steps": [1]} if origin == "request" and dice.random() < 0.4 else None,
+        }
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_the_forecast_and_the_dispatcher_wait_for_the_same_parent_after_any_past(office, seed):
+    dice, jobs = random.Random(seed), {}
+    for number in range(300):  # in families of five
+        elders = [f"job{elder}" for elder in range(number - number % 5, number)]
+        jobs[f"job{number}"] = {"run_if_done": dice.sample(elders, min(len(elders), dice.choice([1, 1, 2])))}
+        if dice.random() < 0.5:
+            jobs[f"job{number}"]["schedule"] = {"daily": "02:00"}
+    await office.apply(jobs)
+    ids = [row.id for row in await office.sql("SELECT id FROM job ORDER BY id")]
+
+    def moment(chance=1):
+        return MONDAY + dice.randrange(-90, 90, 10) * MINUTE if dice.random() < chance else None
+
+    states = [
+        {"id": job, "active": dice.random() < 0.7, "next_run": moment(0.3), "unfired_at": moment(0.4)}
+        | {"fresh": [parent for parent in ids[max(place - 4, 0) : place] if dice.random() < 0.4]}
+        for place, job in enumerate(ids)
+    ]
+    await office.sql(
+        """WITH given AS (SELECT * FROM jsonb_to_recordset(:states) AS given (
+                   id bigint, active boolean, next_run timestamptz, unfired_at timestamptz, fresh bigint[])),
+                links AS (UPDATE dependency SET fresh = triggers AND parent_id = ANY (given.fresh)
+                          FROM given WHERE child_id = given.id)
+           UPDATE job SET (active, next_run, unfired_at) = (given.active, given.next_run, given.unfired_at)
+           FROM given WHERE job.id = given.id""",
+        states=as_json(states),
+    )
+    await office.sql(
+        """INSERT INTO run (job_id, revision_id, origin, due_at, queued_at, run_order, status, machine, claimed_at,
+                            cause, request)
+           SELECT job_id, job.revision_id, origin, due_at, due_at, 50, status, 'M1', claimed_at, cause, request
+           FROM jsonb_populate_recordset(NULL::run, :runs) JOIN job ON job.id = job_id""",
+        runs=as_json([run for job in ids for run in random_past(dice, job)]),
+    )
+
+    asked = [(job, moment(), origin) for job in ids for origin in (Origin.SCHEDULE, Origin.REQUEST, Origin.PARENTS)]
+    async with office.console_engine.connect() as db:
+        night = simulation.Night(json.loads(await read_present(db, 8)))
+        told = await unmet_parents(db, asked, UTC)
+    for (job, due_at, origin), parent in zip(asked, told, strict=True):
+        run = Run(0, night.jobs[job], night.jobs[job].definition, origin, due_at, due_at, 50, tonight=True)
+        foreseen = night._family.unmet_parent(run)
+        assert (foreseen and foreseen.name) == (parent and parent.name), (run.job.name, origin, parent, foreseen)
+    assert 0.2 < told.count(None) / len(told) < 0.8

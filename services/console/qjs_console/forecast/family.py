@@ -1,7 +1,7 @@
 """Parents and children, as a simulated night changes them.
 
 The dispatcher asks these questions of the tables, in `qjs_infra.parents` and `fire_children`, and runs that are only
-foreseen are in no table. A test holds the two answers equal.
+foreseen are in no table. Tests hold the two answers equal, over random pasts and random nights.
 """
 
 from bisect import insort
@@ -16,6 +16,7 @@ from qjs_contracts.admission import UnmetParent
 from qjs_contracts.statuses import Origin, Status, WaitReason
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
+_NAMED_FIRST = {"failed": 0, "was skipped": 1, "has not finished": 1}
 
 
 @dataclass(slots=True)
@@ -116,7 +117,7 @@ class Family:
         for job_id in ancestors:
             followed = [link.parent_id for link in self._up[job_id] if link.triggers]
             if why := self._lack(run, self._jobs[job_id], triggered, bool(followed)):
-                unmet.append((why != "failed", bool(followed), job_id, why))
+                unmet.append((_NAMED_FIRST.get(why, 2), bool(followed), job_id, why))
             if not triggered:
                 ancestors += (parent for parent in followed if parent not in seen)
                 seen.update(followed)

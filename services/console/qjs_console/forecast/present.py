@@ -50,7 +50,9 @@ _LINKS = "SELECT coalesce(json_agg(dependency), '[]')::text FROM dependency"
 # Of what has ended since a job's last success, the first few and the last failure decide whether its children may go.
 _PASTS = """
 SELECT coalesce(json_agg(one), '[]')::text FROM (
-    SELECT job.id AS job_id, done.due_at AS done, done.claimed_at, (
+    SELECT job.id AS job_id, done.due_at AS done, (
+        SELECT claimed_at FROM run WHERE job_id = job.id AND status IN ('RAN', 'SUCCESS', 'ERROR') AND status <> 'ERROR'
+        ORDER BY due_at DESC LIMIT 1) AS claimed_at, (
         SELECT coalesce(json_agg(ended), '[]') FROM (
             (SELECT id, due_at, status, origin FROM run
              WHERE job_id = job.id AND due_at > coalesce(done.due_at, '-infinity')
@@ -63,7 +65,7 @@ SELECT coalesce(json_agg(one), '[]')::text FROM (
         ) ended) AS since
     FROM (SELECT child_id FROM dependency UNION SELECT parent_id FROM dependency) job (id)
     LEFT JOIN LATERAL (
-        SELECT due_at, claimed_at FROM run
+        SELECT due_at FROM run
         WHERE job_id = job.id AND status IN ('RAN', 'SUCCESS', 'ERROR') AND (status <> 'ERROR' OR cause = 'mail')
           AND qjs_is_whole(request)
         ORDER BY due_at DESC LIMIT 1
