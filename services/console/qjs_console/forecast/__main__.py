@@ -15,7 +15,8 @@ from qjs_console.forecast.summary import Summary, is_missing
 def main() -> None:
     gc.disable()  # nearly all that it makes is needed to the end
     present = from_json(sys.stdin.buffer.read())
-    night = Night(present)
+    night, dispatched = Night(present), present["dispatched"]
+    del present
     night.play()
     summary = Summary(night)
     # Each row stays text until a page shows it.
@@ -23,7 +24,7 @@ def main() -> None:
         (row.machine.lower(), row.job.casefold(), bool(row.waits_for), is_missing(row), row.model_dump_json())
         for row in summary.rows
     ]
-    sys.stdout.buffer.write(to_json({"outlook": summary.outlook(present["dispatched"]), "rows": rows}))
+    sys.stdout.buffer.write(to_json({"outlook": summary.outlook(dispatched), "rows": rows}))
 
 
 if __name__ == "__main__":

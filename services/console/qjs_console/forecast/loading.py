@@ -1,9 +1,10 @@
 """From the rows that `present` has read to jobs and runs."""
 
 from datetime import datetime, timedelta
-from functools import cache
 from itertools import islice
 from typing import Any
+
+from pydantic_core import from_json, to_json
 
 from qjs_console.forecast.cast import Planned, Run, instant
 from qjs_contracts.configuration import Configuration
@@ -14,14 +15,21 @@ from qjs_contracts.timetable import DAY, Timetable
 MOST_A_DAY = 6
 """A job with more times than this in the next day is frequent: it goes on through the night, and is never done."""
 _SHORTEST = 0.001
+_NO_BEARING_ON_TIMES = frozenset({
+    "description", "group", "notes", "steps", "run", "workdir", "env", "params", "notify", "report", "users",
+    "run_if_done", "run_if_failed",
+})  # fmt: skip
+"""Parents are known from the links."""
+_ALIKE: dict[bytes, Job] = {}
 
 
-@cache
 def _definition(stored: str) -> Job | None:
+    """Jobs that differ only in what has no bearing on their times share one definition, which is most of their size."""
     try:
-        return Job.model_validate_json(stored)
+        job = Job.model_validate(given := from_json(stored))
     except ValueError:
         return None
+    return _ALIKE.setdefault(to_json({key: given[key] for key in given if key not in _NO_BEARING_ON_TIMES}), job)
 
 
 def _is_frequent(timetable: Timetable, first: datetime, now: datetime) -> bool:

@@ -188,7 +188,7 @@ class Night:
         candidate = Candidate(run.id, run.job.id, run.definition, run.origin, place, run.attempt, run.retry_at, loud)
         if "at" in run.request:
             candidate.asked_for, candidate.hold = run.due_at, run.job.hold
-        if run.definition.run_if_done and run.attempt == 1 and "ignore_parents" not in run.request:
+        if run.attempt == 1 and "ignore_parents" not in run.request:
             candidate.unmet_parent = self._family.unmet_parent(run)
         return candidate
 
