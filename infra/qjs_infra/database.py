@@ -92,7 +92,8 @@ class Database:
             "postgresql+asyncpg://",
             async_creator=self.connect,
             json_serializer=as_json,
-            json_deserializer=from_json,
+            # Values in the parser's cache would outlive a large read, and each keep a megabyte from being given back.
+            json_deserializer=partial(from_json, cache_strings="keys"),
             pool_size=self.kept,
             max_overflow=_MOST_IN_USE - self.kept,
             pool_pre_ping=check,

@@ -3,9 +3,11 @@
 import asyncio
 import gc
 import json
+import weakref
 
 import pytest
 
+from qjs_console import bulk
 from qjs_console.bulk import in_bulk
 from qjs_console.definitions import apply, export, warnings
 from qjs_console.definitions.present import read_present
@@ -136,6 +138,19 @@ def test_full_collections_come_back_once_the_last_bulk_work_is_over():
     assert gc.get_threshold()[2] > 1000 * usual[2]
     second.__exit__(None, None, None)
     assert gc.get_threshold() == usual
+
+
+async def test_what_large_work_leaves_in_cycles_is_collected_after_it(monkeypatch):
+    monkeypatch.setattr(bulk, "_LARGE", 0)
+    monkeypatch.setattr(bulk, "_ANSWERED_WITHIN", 0)
+    collected = asyncio.Event()
+    with in_bulk():
+        left = asyncio.Event()
+        left.itself = left
+        weakref.finalize(left, collected.set)
+        gc.collect()  # it is now old, and no lesser collection would find it
+        del left
+    await asyncio.wait_for(collected.wait(), 30)
 
 
 def _links_read(plan):
