@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from qjs_contracts.configuration import Definitions
-from qjs_contracts.refusal import Placed, Refused, did_you_mean
+from qjs_contracts.refusal import MOST_PROBLEMS, Placed, Refused, did_you_mean
 from qjs_contracts.yaml_tree import Path, line_of, read_yaml
 
 MOST_CHARACTERS = 64 * 1024 * 1024
@@ -89,7 +89,8 @@ def read_definition_files(files: list[tuple[str, str]]) -> list[DefinitionFile]:
             try:
                 read.append(DefinitionFile(file, tree, Definitions.model_validate(tree)))
             except ValidationError as invalid:
-                problems += [_located(file, tree, *_explain(error)) for error in invalid.errors()]
+                errors = invalid.errors()[: MOST_PROBLEMS + 1]
+                problems += [_located(file, tree, *_explain(error)) for error in errors]
     if problems:
         raise Refused(*problems)
     return read

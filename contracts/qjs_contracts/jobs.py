@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from qjs_contracts.fields import (
     Duration,
@@ -34,10 +34,16 @@ PARENT_KEYS = ("run_if_done", "run_if_failed")
 class Notify(Strict):
     """Who hears about a job."""
 
+    model_config = ConfigDict(frozen=True)
+
     lan: Many[Name] = Field([], description="Users who get LAN mail about each run and each alert.")
     on_run: Recipients = Field([], description="Mailed when a run succeeds or fails.")
     on_error: Recipients = Field([], description="Mailed when a run fails or has not started, and on recovery.")
     on_slow: Recipients = Field([], description="Mailed when a run passes `slow_after`.")
+
+    def __deepcopy__(self, memo: Any = None) -> Self:
+        """So that the jobs which tell nobody share the default. A copy would be an eighth of each job's memory."""
+        return self
 
 
 class Report(Strict):

@@ -16,6 +16,8 @@ _SCRIPT_PART = re.compile(
 
 def placeholders(part: Any, kind: str) -> list[str]:
     """The names of this kind that are used anywhere in a part of a stored definition."""
+    if "${" not in str(part):  # most have none, and this is far quicker than the walk
+        return []
     if isinstance(part, str):
         return [name for found, name in _PLACEHOLDER.findall(part) if found == kind]
     items = part.values() if isinstance(part, dict) else part if isinstance(part, list) else []

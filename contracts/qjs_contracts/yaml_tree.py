@@ -5,6 +5,7 @@ Every scalar stays text, and the field that receives it decides what it is. So `
 """
 
 import re
+from array import array
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -29,12 +30,16 @@ class Unquoted(str):
 
 class _Mapping(dict[str, Any]):
     __slots__ = ("lines",)
-    lines: dict[str, int]
+    lines: "array[int]"
+    """In the order of the keys. A dict of them would double the size of the tree."""
+
+    def line_of(self, key: str) -> int:
+        return self.lines[list(self).index(key)]
 
 
 class _List(list[Any]):
     __slots__ = ("lines",)
-    lines: list[int]
+    lines: "array[int]"
 
 
 def line_of(tree: Any, path: Path) -> tuple[int, list[str | int]]:
@@ -42,7 +47,7 @@ def line_of(tree: Any, path: Path) -> tuple[int, list[str | int]]:
     line, found = 1, list[str | int]()
     for part in path:
         if part in (tree if isinstance(tree, _Mapping) else range(len(tree)) if isinstance(tree, _List) else ()):
-            line, tree = tree.lines[part], tree[part]
+            line, tree = tree.line_of(part) if isinstance(part, str) else tree.lines[part], tree[part]
             found.append(part)
     return line, found
 
@@ -51,6 +56,8 @@ class _Builder:
     def __init__(self, file: str, events: Iterator[Any]) -> None:
         self._file, self._events = file, events
         self._anchors: dict[str, tuple[Any, int]] = {}
+        self._texts: dict[str, str] = {}
+        """Each is kept once, since most keys and many values stand in every job."""
         self._values = self._aliased = self._in_json = 0
 
     def _refusal(self, event: Any, cause: str) -> Refused:
@@ -67,7 +74,8 @@ class _Builder:
         self._values += 1
         value: Any
         if isinstance(event, yaml.ScalarEvent):
-            value = Unquoted(event.value) if self._in_json and not event.style else event.value
+            text = self._texts.setdefault(event.value, event.value)
+            value = Unquoted(text) if self._in_json and not event.style else text
             self._values += len(value) // 20
             if "\0" in value:
                 raise self._refusal(event, "a NUL character cannot stand in a definition")
@@ -88,7 +96,7 @@ class _Builder:
 
     def _list(self, depth: int) -> _List:
         items = _List()
-        items.lines = []
+        items.lines = array("I")
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             items.lines.append(event.start_mark.line + 1)
             items.append(self.value(event, depth + 1))
@@ -96,14 +104,14 @@ class _Builder:
 
     def _mapping(self, depth: int) -> _Mapping:
         mapping = _Mapping()
-        mapping.lines = {}
+        mapping.lines = array("I")
         merged: list[Any] = []
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             key = self.value(event, depth + 1)
             if not isinstance(key, str):
                 raise self._refusal(event, "a key must be plain text")
             if key in mapping:
-                raise self._refusal(event, f'"{key}" stands twice; it is also on line {mapping.lines[key]}')
+                raise self._refusal(event, f'"{key}" stands twice; it is also on line {mapping.line_of(key)}')
             given = next(self._events)
             self._in_json += key == "json"
             value = self.value(given, depth + 1)
@@ -114,11 +122,13 @@ class _Builder:
                     raise self._refusal(event, "<< can only merge mappings")
                 continue
             empty = isinstance(given, yaml.ScalarEvent) and not given.style and value in _NOTHING
-            mapping[str(key)], mapping.lines[key] = None if empty else value, event.start_mark.line + 1
+            mapping[str(key)] = None if empty else value
+            mapping.lines.append(event.start_mark.line + 1)
         for source in merged:
-            for key in source:
+            for key, line in zip(source, source.lines, strict=True):
                 if key not in mapping:
-                    mapping[key], mapping.lines[key] = source[key], source.lines[key]
+                    mapping[key] = source[key]
+                    mapping.lines.append(line)
         return mapping
 
 

@@ -13,6 +13,7 @@ from qjs_contracts.jobs import Job
 from qjs_contracts.recipients import parse_recipients
 from qjs_contracts.refusal import Refused
 from qjs_contracts.schedules import Schedule
+from qjs_contracts.yaml_tree import line_of, read_yaml
 
 HEAD = "jobs:\n  night:\n    machine: M1\n    steps: [{command: [date]}]\n"
 
@@ -196,3 +197,8 @@ def test_recipients_are_read_in_either_syntax(text, expected):
 def test_what_is_not_an_address_is_refused(text):
     with pytest.raises(ValueError, match="not a mail address"):
         parse_recipients(text)
+
+
+def test_a_merged_key_is_placed_on_the_line_that_it_came_from():
+    (tree,) = read_yaml("jobs.yaml", "usual: &usual\n  a: 1\n  b: 2\nown:\n  <<: *usual\n  c: [3,\n    4]\n  a: 5\n")
+    assert [line_of(tree, ["own", *path])[0] for path in (["a"], ["b"], ["c"], ["c", 1])] == [8, 3, 6, 7]

@@ -32,6 +32,7 @@ class JobChange:
     definition: dict[str, Any] = field(default_factory=dict)
     steps: list[dict[str, Any]] = field(default_factory=list)
     """With run statements expanded."""
+    changed_keys: list[str] = field(default_factory=list)
     next_run: datetime | None = None
 
     @property
@@ -42,13 +43,20 @@ class JobChange:
     def with_placeholders(self) -> list[Any]:
         return [self.steps, self.job.env, self.job.workdir]
 
-    @property
-    def changed_keys(self) -> list[str]:
+    def compare(self) -> None:
+        """Once `definition` and `steps` are filled in. What is equal is kept once, since there may be many jobs."""
         before = (self.known and self.known.definition) or {}
-        keys = sorted(key for key in before | self.definition if before.get(key) != self.definition.get(key))
-        if self.known and self.known.work != self.work and {"steps", "run"}.isdisjoint(keys):
-            keys.append("its program")
-        return [*keys, "name"] if self.known and self.known.name != self.name else keys
+        if self.definition == before:
+            self.definition = before
+        else:
+            keys = before | self.definition
+            self.changed_keys = sorted(key for key in keys if before.get(key) != self.definition.get(key))
+        if self.work is None:
+            self.steps = self.definition["steps"]
+        if self.known and self.known.work != self.work and {"steps", "run"}.isdisjoint(self.changed_keys):
+            self.changed_keys.append("its program")
+        if self.known and self.known.name != self.name:
+            self.changed_keys.append("name")
 
     @property
     def retimed(self) -> bool:
@@ -142,6 +150,7 @@ class JobChanges:
                     yield change.at(path, no_such("parameter", name, job.params) + " Give it a default under params.")
         if placeholders(job.params, "secret"):
             yield change.at(["params"], "a parameter is plain text, and cannot hold a secret. Use env")
+        change.compare()
         if not change.retimed:
             return
         if problems := list(self._calendar_problems(change)):
