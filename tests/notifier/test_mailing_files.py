@@ -75,7 +75,7 @@ def test_no_match_is_an_error_that_goes_to_the_other_recipients(firm, logs, mail
     run = mail_file(firm, mailbox, "'logs/SOL-' + Dtos(Date()) + '-*.txt'", on_error="ops@example.com")
     assert run["detail"] == f'no file matches "logs/SOL-{datetime.now(UTC):%Y%m%d}-*.txt"'
     assert [message["To"] for message in until(lambda: mailbox.messages)] == ["ops@example.com"]
-    firm.qjs("delete", "mail-log", "--yes")
+    firm.qjs("release", "mail-log")
 
 
 def test_a_large_attachment_is_zipped_under_the_chosen_extension(firm, logs, mailbox):
@@ -112,7 +112,7 @@ def test_with_no_public_address_the_delivery_fails_says_why_and_can_be_sent_agai
     assert attachments(until(lambda: mailbox.messages)[0]) == {"noise.bin": noise}
     until(lambda: [one["status"] for one in firm.json("deliveries", "--run", run["id"])] == ["sent", "failed"])
     assert firm.try_qjs("resend", "--run", run["id"]).returncode == 2
-    firm.qjs("delete", "mail-log", "--yes")
+    firm.qjs("release", "mail-log")
 
 
 def test_only_if_rows_sends_nothing_for_commands_that_printed_nothing(firm, mailbox):
