@@ -38,6 +38,7 @@ class _Given:
     """A definition as it stands, and as a file or a form would have it."""
 
     entry: str
+    """Empty for a new job, which has no id yet."""
     file: DefinitionFile
     path: Path
     before: dict[str, Any] | None
@@ -126,11 +127,11 @@ async def weigh_edits(db: AsyncConnection, plan: Plan, *, overwrite: bool) -> Ed
             edits.forgotten += (edit.entry for edit in found)
             if found and is_new and not is_form:
                 revived.append((one, found[0]))
-        if is_form:
+        if is_form and not is_new:
             edits.made += ((one.entry, key) for key in one.changed_keys)
-        elif not is_new:
+        elif one.entry:
             edits.forgotten.append(one.entry)
-            if one.before != one.after:
+            if not is_new and one.before != one.after:
                 changed[one.entry] = one
     for job in plan.jobs:
         if job.known and job.file.name in (FORM, None) and job.known.name.casefold() != job.name.casefold():
@@ -155,7 +156,7 @@ async def note_edits(db: AsyncConnection, edits: Edits, author: str) -> None:
 
 
 async def note_deletion(db: AsyncConnection, section: str, name: str, author: str, job: int | None = None) -> None:
-    """`name` is spelled as the section's key is. A job's former names now stand for a deleted job too."""
+    """A job's former names now stand for a deleted job too."""
     if job:
         await execute(
             db,
@@ -164,4 +165,4 @@ async def note_deletion(db: AsyncConnection, section: str, name: str, author: st
             job=str(job),
         )
     entry = _gone(section, name)
-    await note_edits(db, Edits(forgotten=[f"{section}:{job or name}", entry], made=[(entry, "")]), author)
+    await note_edits(db, Edits(forgotten=[entry], made=[(entry, "")]), author)

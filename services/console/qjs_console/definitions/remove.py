@@ -57,7 +57,6 @@ async def delete_entry(db: AsyncConnection, actor: str, kind: str, name: str) ->
     if kind not in KINDS:
         raise Refused(f'"{kind}" is not one of {listed(["job", *KINDS], "or")}.')
     if kind == "rule":
-        key = name.casefold()
         await drop_rule(db, name)
     else:
         configuration = (before := (await read_state(db)).configuration).model_copy(deep=True)
@@ -68,5 +67,5 @@ async def delete_entry(db: AsyncConnection, actor: str, kind: str, name: str) ->
             raise Refused(f'the {kind} "{name}" is {need}.')
         await take_turn(db)
         await write_configuration(db, configuration)
-    await note_deletion(db, f"{kind}s", key, actor)
+    await note_deletion(db, f"{kind}s", name, actor)
     await log_deletion(db, actor, kind, name)
