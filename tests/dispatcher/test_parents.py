@@ -132,3 +132,15 @@ async def test_a_request_keeps_to_parents_unless_told_otherwise(office, hand):
     await office.request("import", ignore_parents=True)
     assert await office.work(hand) == ["import"]
     assert await office.story("import") == ["WAITING parent", "SUCCESS"]
+
+
+async def test_a_child_goes_once_the_request_that_it_waited_for_is_cancelled(office, hand):
+    await office.apply({"download": DOWNLOAD, "import": IMPORT})
+    await night(office, hand, 1)
+    for name in ("download", "import"):
+        await office.request(name)
+        await office.wait(1)
+    assert (await office.story("import"))[-1] == "WAITING parent"
+    (unwanted,) = await office.get("runs", status="DUE")
+    await office.post(f"runs/{unwanted['id']}/terminate")
+    assert await office.work(hand) == ["import"]

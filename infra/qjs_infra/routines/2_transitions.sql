@@ -43,6 +43,7 @@ BEGIN
     )
     SELECT array_agg(id ORDER BY id) FILTER (WHERE status = 'SKIPPED'), array_agg(id) FILTER (WHERE status = 'ERROR'),
            array_agg(DISTINCT 'job:' || job_id) || ARRAY(SELECT DISTINCT unnest(wants) FROM skipped)
+           || array_agg(DISTINCT 'parent:' || job_id) FILTER (WHERE EXISTS (SELECT FROM dependency WHERE parent_id = job_id))
     INTO runs, failed, keys
     FROM skipped;
     IF keys IS NOT NULL THEN
