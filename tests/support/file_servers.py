@@ -23,7 +23,7 @@ def certificate(folder):
 
 
 @contextmanager
-def sftp_server(root, *, on_read=lambda: None, client_key=None, sign_ins=None, on_open=lambda name: None):
+def sftp_server(root, *, on_read=lambda: None, client_key=None, sign_ins=None, on_open=lambda name: None, handles=999):
     """Yields its connection. `on_read` is awaited or called before each block is read, and `on_open` for each file."""
 
     class Door(asyncssh.SSHServer):
@@ -42,9 +42,19 @@ def sftp_server(root, *, on_read=lambda: None, client_key=None, sign_ins=None, o
             return client_key is not None and key.public_data == client_key.public_data
 
     class Files(asyncssh.SFTPServer):
+        held = 0
+
         def open(self, path, flags, attributes):
             on_open(path.decode().rpartition("/")[2])
-            return super().open(path, flags, attributes)
+            if self.held >= handles:
+                raise asyncssh.SFTPFailure("too many open files")
+            file = super().open(path, flags, attributes)
+            self.held += 1
+            return file
+
+        def close(self, file):
+            self.held -= 1
+            return super().close(file)
 
         async def read(self, file, offset, size):
             await asyncio.to_thread(on_read)

@@ -3,11 +3,15 @@ import hashlib
 import os
 import random
 import threading
+from contextlib import closing
 from functools import partial
+from urllib.parse import urlsplit
 
 import asyncssh
 import pytest
 
+from qjs_executor.transfers.route import FileTrouble
+from qjs_executor.transfers.sftp import Sftp
 from tests.support.file_servers import ftp_server, sftp_server
 from tests.support.servers import sql, until
 from tests.support.trees import plant, tree, zipped
@@ -124,6 +128,46 @@ def test_a_refused_or_growing_file_keeps_back_none_of_those_that_are_fetched_wit
     assert b"Left 09.csv, which is still being written" in firm.output(run)
     assert sorted(tree(theirs)) == (left := ["04.csv", "09.csv"])
     assert tree(ours) == {name: content for name, content in files.items() if name not in left}
+
+
+def test_a_server_that_allows_few_open_files_gives_them_all(firm, ours, theirs, step):
+    plant(theirs, files := {f"{number:02}.csv": bytes([number]) for number in range(40)})
+    with sftp_server(theirs, handles=3) as connection:
+        firm.apply(connections={"vendor": connection})
+        assert step(download=DOWN | {"after": "delete"})["detail"] is None
+    assert (tree(ours), tree(theirs)) == (files, {})
+
+
+def test_a_group_that_fails_leaves_no_file_open_on_the_server(theirs):
+    plant(theirs, files := {f"{number:02}.csv": b"x" for number in range(32)})
+    good = [(name, 1) for name in files]
+    with sftp_server(theirs, handles=16) as connection:
+        given = connection | {"host": "127.0.0.1", "port": urlsplit(connection["url"]).port, "user": "firm"}
+        with closing(Sftp(given)) as server:
+            with pytest.raises(FileTrouble):
+                list(server.read([*good[:5], ("gone.csv", 1), *good[5:]]))
+            assert list(server.read(good)) == [[b"x"]] * 32
+
+
+def test_a_file_that_cannot_be_read_is_not_left_open_on_the_server(firm, ours, theirs, step):
+    def on_read():
+        if opened[-1] == "a.csv":
+            raise OSError(errno.EIO, "bad disk")
+
+    opened = []
+    plant(theirs, {"a.csv": b"1", "b.csv": b"2"})
+    with sftp_server(theirs, handles=1, on_open=opened.append, on_read=on_read) as connection:
+        firm.apply(connections={"vendor": connection})
+        assert step(download=DOWN)["detail"] == "a.csv on the server: bad disk"
+    assert tree(ours) == {"b.csv": b"2"}
+
+
+def test_zips_of_many_files_are_each_read_once(firm, ours, theirs, step):
+    plant(theirs, {f"{number}.zip": zipped({f"{number}{one}": b"x" for one in "abcd"}) for number in range(7)})
+    with sftp_server(theirs, on_open=(opened := []).append) as connection:
+        firm.apply(connections={"vendor": connection})
+        step(download=DOWN | {"unzip": True})
+    assert (sorted(opened), len(tree(ours))) == (sorted(tree(theirs)), 28)
 
 
 def test_a_run_stops_at_the_zip_that_makes_max_files(vendor, ours, theirs, step):

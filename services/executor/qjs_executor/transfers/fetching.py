@@ -61,8 +61,8 @@ def fetched(
     """
     waiting, size, route = deque(entries), 1, landing.route
     while waiting and not route.is_full(settings):
-        most = min(size, settings["max_files"] - route.files)
-        group = list(takewhile(lambda one: one.size <= _SMALL_BYTES, islice(waiting, most))) or [waiting[0]]
+        most = settings["max_files"] - route.files
+        group = list(takewhile(lambda one: one.size <= _SMALL_BYTES, islice(waiting, min(size, most)))) or [waiting[0]]
         try:
             outcomes = _fetch_group(server, folder, group, landing, most)
         except FileTrouble as trouble:

@@ -6,7 +6,7 @@ import re
 import stat
 from collections import deque
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -148,6 +148,11 @@ class Sftp:
                     yield first()
             while under_way:
                 yield first()
+        except FileTrouble:
+            # The connection goes on being used, and a request that is cancelled may leave its file open on the server.
+            if under_way:
+                self._wait(asyncio.gather(*under_way, return_exceptions=True), path)
+            raise
         finally:
             for task in under_way:
                 task.cancel()
@@ -163,22 +168,31 @@ class Sftp:
             return self._in_turn((whole(*file) for file in files), _MOST_OPEN_FILES, files[0][0])
         return (self._pieces(path, size, block) for path, size in files)
 
-    def _pieces(self, path: str, size: int, block: int) -> Iterator[bytes]:
-        file = self._wait(self._client.open(path, "rb", block_size=None), path)
-        pieces = (_piece(file, start, min(block, size - start), block) for start in range(0, size, block))
-        yield from self._in_turn(pieces, _requests_for(block), path)
+    @contextmanager
+    def _open(self, path: str, mode: str) -> Iterator[asyncssh.SFTPClientFile]:
+        """Any other fault than the file's own ends the connection, and that closes it."""
+        file = self._wait(self._client.open(path, mode, block_size=None), path)
+        try:
+            yield file
+        except FileTrouble:
+            with suppress(FileTrouble):
+                self._wait(file.close(), path)
+            raise
         self._wait(file.close(), path)
+
+    def _pieces(self, path: str, size: int, block: int) -> Iterator[bytes]:
+        with self._open(path, "rb") as file:
+            pieces = (_piece(file, start, min(block, size - start), block) for start in range(0, size, block))
+            yield from self._in_turn(pieces, _requests_for(block), path)
 
     def write(self, source: Path, path: str) -> None:
         block = min(self._client.limits.max_write_len, 1 << 18)
-        with source.open("rb") as local:
-            file = self._wait(self._client.open(path, "wb", block_size=None), path)
+        with source.open("rb") as local, self._open(path, "wb") as file:
             pieces = enumerate(iter(lambda: local.read(block), b""))
             writes = (file.write(data, number * block) for number, data in pieces)
             deque(self._in_turn(writes, _requests_for(block), path), 0)
-        with suppress(FileTrouble):  # not every server has it
-            self._wait(file.fsync(), path)
-        self._wait(file.close(), path)
+            with suppress(FileTrouble):  # not every server has it
+                self._wait(file.fsync(), path)
 
     def rename(self, path: str, to: str, *, replace: bool = False) -> None:
         if replace:
