@@ -18,6 +18,16 @@ setsid sleep 600 & echo $! >> pids
 echo $$ >> pids
 """
 
+TWO_FORKS = """
+import os, sys
+def fork(forks=[os.fork] * 2):
+    if not forks:
+        raise BlockingIOError
+    return forks.pop()()
+if "qjs_executor.slot" in sys.orig_argv:
+    os.fork = fork
+"""
+
 
 def start_family(firm, folder, name, last="sleep 600", **job):
     firm.apply({name: {"workdir": str(folder), "steps": [{"shell": FAMILY + last}], **job}})
@@ -153,6 +163,16 @@ def test_slots_outgrow_the_limit_on_open_files_and_their_jobs_keep_it(firm, tmp_
     until(lambda: len(executor.children()) == 64)
     assert firm.output(firm.run("limited", {"machine": "MANY", "steps": [{"shell": "ulimit -n"}]})) == b"100\n"
     executor.terminate()
+
+
+def test_the_slots_that_could_be_forked_serve_and_the_rest_follow(firm, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(TWO_FORKS)
+    executor = firm.serve("executor", "--machine", "SHORT", "--slots", "5", env={"PYTHONPATH": str(tmp_path)})
+    firm.apply({name: {"machine": "SHORT", "steps": [gated(tmp_path, name)]} for name in "abcde"})
+    for run in [firm.request(name) for name in "abcde"]:
+        firm.wait_for(run, "RUNNING")
+    assert len(psutil.Process(executor.pid).children()) == 5
+    executor.kill()
 
 
 def test_an_idle_executor_does_not_wait_behind_a_busy_sibling(firm, tmp_path):

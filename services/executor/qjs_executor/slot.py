@@ -138,7 +138,6 @@ def _fork_slots(most_files: int, *files: int) -> None:
     """
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     gc.freeze()
-    pids = []
     for pair in zip(files[::2], files[1::2], strict=True):
         if not (pid := os.fork()):
             os.setsid()
@@ -149,8 +148,7 @@ def _fork_slots(most_files: int, *files: int) -> None:
             for file in pair:
                 os.close(file)
             _serve(*own)
-        pids.append(pid)
-    print(*pids)
+        print(pid, flush=True)  # at once, since the next fork may fail
 
 
 if __name__ == "__main__":

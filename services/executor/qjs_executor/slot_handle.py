@@ -38,8 +38,10 @@ class SlotHandle(asyncio.Protocol):
         self.process: psutil.Process | None = None
 
     async def attach(self, pid: int, work: socket.socket, control: socket.socket) -> None:
-        control.setblocking(False)
-        self.process, self._control, self._unpacker = psutil.Process(pid), control, Unpacker()
+        """It keeps copies of the sockets."""
+        process, work = psutil.Process(pid), work.dup()
+        self.process, self._control, self._unpacker = process, control.dup(), Unpacker()
+        self._control.setblocking(False)
         await asyncio.get_running_loop().connect_accepted_socket(lambda: self, work)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -86,14 +88,22 @@ async def start_slots(slots: list[SlotHandle], machine: str) -> None:
     with ExitStack() as open_ends:
         ours, theirs = zip(*(map(open_ends.enter_context, socket.socketpair()) for _ in slots * 2), strict=True)
         files = [end.fileno() for end in theirs]
-        pids = await asyncio.to_thread(
-            subprocess.check_output,
+        forking = await asyncio.to_thread(
+            subprocess.run,
             [sys.executable, "-P", "-X", "utf8", "-m", "qjs_executor.slot", *map(str, [_USUAL_FILES, *files])],
             pass_fds=files,
             stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
             env=_clean_environment(machine),
             cwd="/",
             start_new_session=True,
         )
-        for slot, pid, work, control in zip(slots, pids.split(), ours[::2], ours[1::2], strict=True):
-            await slot.attach(int(pid), work.dup(), control.dup())
+        for end in theirs:
+            end.close()  # which makes room for the copies of ours
+        started = 0
+        for slot, pid, work, control in zip(slots, forking.stdout.split(), ours[::2], ours[1::2], strict=False):
+            with suppress(psutil.NoSuchProcess):  # it was ended with the job of a slot that died meanwhile
+                await slot.attach(int(pid), work, control)
+                started += 1
+    if started < len(slots):
+        raise RuntimeError(f"only {started} of {len(slots)} slots could be started")
