@@ -15,7 +15,7 @@ from tests.support.servers import script, until
 TOUCH = {"set": {"debt.touches": "debt.touches + 1"}}
 SIZE = 30_000
 _LARGE = """
-DROP SCHEMA public CASCADE; CREATE SCHEMA public;
+DROP SCHEMA public CASCADE; CREATE SCHEMA public; CREATE EXTENSION citext;
 CREATE TABLE debt (ourfile {kind} PRIMARY KEY, touches int) WITH (autovacuum_enabled = off);
 CREATE TABLE dname (ourfile {kind}, name text) WITH (autovacuum_enabled = off);
 INSERT INTO debt SELECT n, 0 FROM generate_series(1, {size}) n;
@@ -58,7 +58,7 @@ def books(books_url):
     return books
 
 
-@pytest.mark.parametrize("kind", ["char(8)", "int"])
+@pytest.mark.parametrize("kind", ["char(8)", "int", "citext"])
 def test_one_account_is_found_by_the_indexes_on_its_key_and_only_as_it_is_spelled(books, kind):
     script(books.url, _LARGE.format(kind=kind, size=SIZE))
     accounts = {"connection": "books", "table": "debt", "key": "ourfile"}
@@ -69,6 +69,16 @@ def test_one_account_is_found_by_the_indexes_on_its_key_and_only_as_it_is_spelle
             assert (found["matches"], found["accounts_changed"]) == (changed, changed)
     assert ask(books.url, evaluate, accounts=accounts, account="77", expression="dname.name")["value"] == "Ann"
     assert 0 < rows_read(books) - before < 100
+
+
+def test_two_spellings_of_a_citext_key_share_no_row(books):
+    script(books.url, _LARGE.format(kind="citext", size=0))
+    script(books.url, "INSERT INTO debt VALUES ('AB', 0)")
+    accounts = {"connection": "books", "table": "debt", "key": "ourfile"}
+    scan = {"filter": "select unnest(array['AB', 'ab'])"}
+    found = ask(books.url, preview, {"touch": {"actions": TOUCH}}, scan, accounts)
+    assert [(one["account"], len(one["changes"])) for one in found["samples"]] == [("AB", 1)]
+    assert found["failures"] == []
 
 
 def test_rules_that_leave_an_account_alone_cost_no_statements_of_their_own(books, monkeypatch):

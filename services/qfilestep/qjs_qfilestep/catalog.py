@@ -59,7 +59,8 @@ class _Padded(UserDefinedType[str]):
 def from_text(text: Sql, kind: TypeEngine[Any]) -> Sql:
     if isinstance(kind, sa.CHAR):
         return sa.cast(text, _Padded())
-    return text if isinstance(kind, sa.String) and not isinstance(kind, sa.Enum) else sa.cast(text, kind)
+    is_text = isinstance(kind, sa.String) and not isinstance(kind, sa.Enum | postgresql.CITEXT)
+    return text if is_text else sa.cast(text, kind)
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,10 @@ class FirmTable:
         return sa.cast(self.field(source, self.key), sa.Text)
 
     def belongs_to(self, source: sa.FromClause, account: Sql) -> Sql:
-        return self.field(source, self.key) == from_text(account, self.column(self.key).type)
+        kind = self.column(self.key).type
+        same = self.field(source, self.key) == from_text(account, kind)
+        # Accounts are told apart by their text, and no two may share a row.
+        return same & (self.account_of(source) == account) if isinstance(kind, postgresql.CITEXT) else same
 
     def locator_of(self, source: sa.FromClause) -> Sql:
         """What `is_row`, or `from_image`, takes to find this row again."""
