@@ -18,7 +18,7 @@ def mailing(**texts):
 
 
 def bulk_mail(**keys):
-    query = "select name, email, count(*), max(day) as date from client group by 1, 2"
+    query = "select name, c.email, count(*) as n, max(day) as date -- 'all\nfrom client c group by 1, 2"
     return {"steps": {"bulk_mail": {"connection": "db", "recipients": query, "subject": "Yours", **keys}}}
 
 
@@ -41,6 +41,7 @@ async def test_a_text_that_cannot_be_filled_in_is_refused_with_its_place(office)
         (bulk_mail(footer="{jbo}"), ["footer", "jbo"]),
         (bulk_mail(recipients="select * from client", file="{dtos(day)}.csv"), ["file", "dtos"]),
         (bulk_mail(to="e_mail"), ["to", 'Did you mean "email"?']),
+        (bulk_mail(to="client"), ["to", "client"]),
         (events(note="{debt.balance}"), ["note", "debt.balance"]),
         (events(publish=True, key="ourfil"), ["key", "ourfil"]),
         (events(task={"code": "A", "due": "day - 7"}), ["due", "neither a column"]),
@@ -63,7 +64,22 @@ async def test_every_variable_that_a_run_will_have_is_accepted(office):
         "bulk": {"steps": bulk},
         "spelled": bulk_mail(subject="{Date} {upper(name)} {to_date}", range="MTD", footer="{rows} for {name}"),
         "column": events(task={"code": "{ourfile}", "due": "Next Day"}),
+        "hyphen": events(query='select ourfile, day as "due-day" from debt', task={"code": "A", "due": "due-day"}),
         "expression": events(task={"code": "A", "due": "date() + val(days)"}) | {"params": {"days": "3"}},
     }
     await office.apply(jobs, **AROUND)
     assert len(await office.get("jobs")) == len(jobs)
+
+
+async def test_a_column_whose_name_the_database_invents_is_accepted(office):
+    queries = {
+        "btrim": "select trim(email) from client",
+        "int4": "select distinct 1::integer",
+        "timezone": "with one as (select now() as day) (select day at time zone 'UTC' from one) union select now() as b",
+        "bool": "select true from client",
+        "column1": "with one as (select 1 as a) values ('x')",
+        "id": "select rowid from client",  # in SQLite
+        "b": "select a--1 as b\nfrom client",  # in MariaDB
+    }
+    jobs = {name: bulk_mail(recipients=query, to=name, subject=f"{{upper({name})}}") for name, query in queries.items()}
+    await office.apply(jobs, **AROUND)
