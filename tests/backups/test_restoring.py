@@ -98,6 +98,25 @@ async def test_memory_does_not_grow_with_the_backup(office, tmp_path):
         tracemalloc.stop()
 
 
+async def test_a_run_asked_for_later_is_skipped_if_its_time_has_passed_and_else_is_listed_and_runs_once(office, hand):
+    await office.apply({"passed": {}, "ahead": {}})
+    await office.request("passed", at="2027-03-01 01:00")
+    ahead = await office.request("ahead", at="2027-03-01 06:00")
+    backup = await backup_of(office)
+    await office.wait_until(on("01:00"))
+    assert await office.work(hand) == ["passed"]
+    await office.be_down_until(on("02:00"))
+    news = await put_back(backup, office)
+    assert "passed: 2027-03-01 01:00" in news
+    assert f"run {ahead} of ahead, at 2027-03-01 06:00" in news
+    await office.post("scheduler/resume")
+    await office.tick()
+    assert (await office.story("passed"), await office.story("ahead")) == (["SKIPPED missed"], ["WAITING later"])
+    hand = await office.hire()
+    await office.wait_until(on("06:00"))
+    assert await office.work(hand) == ["ahead"]
+
+
 async def test_past_times_are_skipped_and_listed_whatever_the_policy_and_even_if_the_clock_is_set_later(office, hand):
     await office.apply({policy: DAILY | {"missed": policy} for policy in ("once", "all", "skip")})
     backup = await backup_of(office)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from qjs_contracts.events import Event
-from qjs_contracts.statuses import NOT_FOR_LATER, Cause, Switched
+from qjs_contracts.statuses import NOT_FOR_LATER, Cause, Switched, WaitReason
 from qjs_contracts.wall_clock import spoken
 from qjs_dispatcher.enqueue import enqueue
 from qjs_dispatcher.fire import fire_scheduled
@@ -122,6 +122,18 @@ async def _skip_the_rest(db: AsyncConnection, state: State) -> list[str]:
     return section(heading, lines) or ["No time was missed."]
 
 
+async def _still_for_later(db: AsyncConnection, state: State) -> list[str]:
+    """These cannot have run since, but may have been cancelled."""
+    return section(
+        "Runs that were asked for a time still ahead, and go on waiting. To cancel one: qjs terminate RUN",
+        [
+            f"run {run.id} of {run.name}, at {spoken(run.due_at, state.configuration.zone)}"
+            for run in await fetch(db, _RUNS.format("'WAITING'"))
+            if run.wait_reason == WaitReason.LATER
+        ],
+    )
+
+
 async def settle(db: AsyncConnection, manifest: Manifest) -> list[str]:
     """The caller has the turn."""
     await execute(db, "DELETE FROM switch WHERE name = :name", name=SCHEDULER)
@@ -143,7 +155,7 @@ async def settle(db: AsyncConnection, manifest: Manifest) -> list[str]:
     news = [f"Restored the backup of {made}. The scheduler is paused, and skips every time until: qjs resume"]
     if state.now < manifest.made_at:
         news.append("The database's clock is behind the time of the backup. Set it right before you resume.")
-    news += [*await _skip_the_rest(db, state), *lost, *batches, *messages]
+    news += [*await _skip_the_rest(db, state), *await _still_for_later(db, state), *lost, *batches, *messages]
     # This list tells of them all at once.
     await execute(db, "UPDATE event SET unnoticed = false WHERE unnoticed")
     await log_event(db, Event.SCHEDULER_RESTORED, actor=RESTORE, detail=f"from the backup of {made}")
