@@ -60,9 +60,26 @@ def kind_of(section: str) -> str:
     return section if section == "accounts" else section.removesuffix("s")
 
 
+def _place(entry: Any) -> Any:
+    return entry if isinstance(entry, str) else entry.get("url") or entry.get("path")
+
+
+def users_data(home: Home, present: Entries) -> str | None:
+    """Why the demo's jobs may reach more than generated data, in words."""
+    for one in home.read(RECORD).get("entries", []):
+        now = present.get((f"{one['kind']}s", one["name"]))
+        if one["kind"] in ("connection", "folder") and now and _place(now) != _place(one["definition"]):
+            return f"the {one['kind']} {one['name']} now leads elsewhere"
+    return asyncio.run(firm.users_part(home.environment()["QJS_DATABASE_URL"]))
+
+
+def has_other_accounts(present: Entries) -> bool:
+    return bool((accounts := present.get(("accounts", "accounts"))) and accounts["connection"] != CONNECTION)
+
+
 def add_demo(size: int) -> None:
     home, before = Home(), in_force()
-    if (accounts := before.get(("accounts", "accounts"))) and accounts["connection"] != CONNECTION:
+    if has_other_accounts(before):
         raise Refused("this installation has accounts of its own, which the demo's would replace.")
     record = home.read(RECORD)
     added = {(one["kind"], one["name"]): one["definition"] for one in record.get("entries", [])}
@@ -76,6 +93,10 @@ def add_demo(size: int) -> None:
                 raise Refused(f'the {kind_of(section)} "{name}" is your own, and the demo would write to it.')
             tell(f'The {kind_of(section)} "{name}" is not as the demo made it, and stays as it is.')
             del shipped[section, name]
+    if any((section, name.lower()) not in before for section, name in shipped) and (
+        because := users_data(home, before)
+    ):
+        raise Refused(f"the demo's jobs would work on data of your own: {because}.")
     _apply(shipped)
     after = in_force()
     added |= {(kind_of(section), name): after[section, name.lower()] for section, name in shipped}

@@ -1,27 +1,34 @@
 """The demo's folder, and which of the files in it are its own."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
-from fnmatch import fnmatch
 from hashlib import sha256
 from pathlib import Path
 
 from qjs_cli.demo.letter_templates import write_templates
 
-_WRITTEN_BY_ITS_JOBS = (
-    "claims.csv",
-    "claims.part",
-    "backup/demo_firm-demo-backup-*",
-    "letters/[0-9]*-judgment-[0-9]*.pdf",
-    "mailing/reminders-[0-9]*.pdf",
-    "outgoing/accounts-[0-9]*.txt",
-    "payments/*payments-[0-9]*.csv",
-    "scans/00000001_letter-*.txt",
-    "scans/stray.dat",
-    "scans/unknown/stray*.dat",
-    "search/request-501.csv",
-    "search/*CASE_INFO-[0-9]*.csv",
-)
+_WRITTEN_BY_ITS_JOBS = {
+    r"claims\.(csv|part)": b"GENERATED-",
+    r"backup/demo_firm-demo-backup-\d{8}T[\d.]+Z\.dump": None,
+    r"letters/\d{8}-judgment-\d+\.pdf": None,
+    r"mailing/reminders-\d{8}-\d+\.pdf": None,
+    r"outgoing/accounts-\d{14}\.txt": None,
+    r"payments/(loaded/|rejected/)?payments-\d{8}-\d{6}-\d+\.csv": b"GENERATED-",
+    r"scans/00000001_letter-\d+\.txt": b"A generated",
+    r"scans/(unknown/)?stray( \(\d+\))?\.dat": b"A generated",
+    r"search/request-501\.csv": b"Generated Debtor",
+    r"search/(loaded/|rejected/)?CASE_INFO-\d+\.csv": b"GENERATED-",
+}
+"""Their names and, where there are any, words that stand near their start."""
+
+
+def _is_written_by_a_job(path: Path, name: str) -> bool:
+    for pattern, words in _WRITTEN_BY_ITS_JOBS.items():
+        if re.fullmatch(pattern, name):
+            with path.open("rb") as file:
+                return words is None or words in file.read(200)
+    return False
 
 
 def _digest(path: Path) -> str:
@@ -40,9 +47,7 @@ def sort_out(folder: Path, templates: Mapping[str, str]) -> tuple[list[Path], li
     for path in sorted(path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()):
         name = str(path.relative_to(folder))
         is_own = not path.is_symlink() and (
-            templates[name] == _digest(path)
-            if name in templates
-            else any(fnmatch(name, one) for one in _WRITTEN_BY_ITS_JOBS)
+            templates[name] == _digest(path) if name in templates else _is_written_by_a_job(path, name)
         )
         (own if is_own else others).append(path)
     return own, others

@@ -9,7 +9,7 @@ from typing import Any
 
 from qjs_cli.console_client import Unavailable, get, post, send
 from qjs_cli.demo import firm, folder
-from qjs_cli.demo.adding import CONNECTION, RECORD, in_force, kind_of
+from qjs_cli.demo.adding import CONNECTION, RECORD, has_other_accounts, in_force, kind_of, users_data
 from qjs_cli.local.home import Home
 from qjs_cli.polling import polls
 from qjs_cli.printing import tell
@@ -53,15 +53,15 @@ def _remove_secret(staying: dict[str, str], dry_run: bool) -> Iterator[Fate]:
 async def _remove_database(server_url: str, staying: dict[str, str], dry_run: bool) -> list[Fate]:
     if not await firm.exists(server_url):
         return []
-    because = _needed_by(staying, firm.DATABASE) or await firm.why_kept(server_url)
+    because = await firm.users_part(server_url) or _needed_by(staying, firm.DATABASE)
     if not (because or dry_run):
         await firm.drop(server_url)
     return [_fate("database", firm.DATABASE, because)]
 
 
-def _remove_files(path: Path, templates: dict[str, str], staying: dict[str, str], dry_run: bool) -> Iterator[Fate]:
+def _remove_files(path: Path, templates: dict[str, str], because: str | None, dry_run: bool) -> Iterator[Fate]:
     own, others = folder.sort_out(path, templates)
-    if because := _needed_by(staying, str(path)):
+    if because and path.exists():
         yield _fate("files", path, because)
         return
     if not dry_run:
@@ -75,18 +75,26 @@ def _remove_files(path: Path, templates: dict[str, str], staying: dict[str, str]
 
 def remove_demo(home: Home, *, dry_run: bool) -> list[Fate]:
     """It may be done again, after a break or once the user has let go of what was kept."""
-    record = home.read(RECORD)
-    fates = _withdraw(record.get("entries", []), dry_run)
+    record, present = home.read(RECORD), in_force()
+    theirs = users_data(home, present)
+    # With `accounts` goes what the jobs have filed, which may then be about real ones.
+    spared = [one for one in record.get("entries", []) if theirs and one["kind"] == "accounts"]
+    fates = _withdraw([one for one in record.get("entries", []) if one not in spared], dry_run)
+    fates += (_fate("accounts", one["name"], theirs) for one in spared if ("accounts", "accounts") in present)
     gone = {(one["kind"], one["name"].lower()) for one in fates if not one["kept_because"]}
     staying = {
         f"the {kind_of(section)} {name}": json.dumps(entry)
         for (section, name), entry in in_force().items()
         if (kind_of(section), name) not in gone
     }
-    if not dry_run:
+    if not dry_run and not any(one["kind"] == "accounts" and one["kept_because"] for one in fates):
+        # Until `accounts` has gone, the names of the jobs are needed to find what they filed.
         record["entries"] = [one for one in record.get("entries", []) if (one["kind"], one["name"].lower()) not in gone]
         home.write(RECORD, record)
     fates += _remove_secret(staying, dry_run)
     fates += asyncio.run(_remove_database(home.environment()["QJS_DATABASE_URL"], staying, dry_run))
-    fates += _remove_files(home.path / "demo", record["templates"], staying, dry_run)
+    if has_other_accounts(present):
+        theirs = "its jobs may have written about your own accounts"
+    path = home.path / "demo"
+    fates += _remove_files(path, record["templates"], theirs or _needed_by(staying, str(path)), dry_run)
     return fates

@@ -18,7 +18,7 @@ from qjs_infra.state import read_state
 
 # These are never pruned, and would pass for the documents of the next accounts that have the same keys.
 _UNFILE = """
-WITH theirs AS (SELECT id FROM run WHERE job_id = ANY (:jobs)),
+WITH theirs AS (SELECT run.id FROM job JOIN run ON job_id = job.id WHERE job.name = ANY (:jobs) AND deleted_at IS NOT NULL),
      batches AS (DELETE FROM document_batch WHERE run_id IN (SELECT id FROM theirs) RETURNING id),
      documents AS (DELETE FROM document WHERE batch_id IN (SELECT id FROM batches))
 DELETE FROM file WHERE run_id IN (SELECT id FROM theirs) AND record_type IS NOT NULL
@@ -51,8 +51,10 @@ def _apart_from_its_switch(definition: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in definition.items() if key != "active"}
 
 
-async def _drop(db: AsyncConnection, actor: str, going: list[_Key]) -> tuple[dict[_Key, str], list[str]]:
-    """Returns those that the rest turn out to need, and the jobs that are running."""
+async def _drop(
+    db: AsyncConnection, actor: str, going: list[_Key], filers: list[str]
+) -> tuple[dict[_Key, str], list[str]]:
+    """Returns those that the rest turn out to need, and the jobs that are running. `filers` may have gone earlier."""
     names = [name for kind, name in going if kind == "job"]
     jobs = await fetch(db, "SELECT id, name FROM job WHERE name = ANY (:names) AND deleted_at IS NULL", names=names)
     running = [job.name for job in jobs if await drop_job(db, actor, job.id)]
@@ -62,7 +64,7 @@ async def _drop(db: AsyncConnection, actor: str, going: list[_Key]) -> tuple[dic
             await drop_rule(db, name)
         elif kind == "accounts":
             after.accounts = None
-            await execute(db, _UNFILE, jobs=[job.id for job in jobs])
+            await execute(db, _UNFILE, jobs=filers)
         else:
             del getattr(after, section_of(kind))[name]
         await log_deletion(db, actor, kind, name)
@@ -86,10 +88,11 @@ async def withdraw(db: AsyncConnection, actor: str, added: list[Added], *, dry_r
             is_same = _apart_from_its_switch(entry.definition) == _apart_from_its_switch(one.definition)
             changed = f"{entry.author} has changed it" if entry.author else "it has been changed"
             kept[one.kind, entry.name] = None if is_same else changed
+    filers = [one.name for one in added if one.kind == "job"]
     await take_turn(db)
     while True:
         trial = await db.begin_nested()
-        needed, running = await _drop(db, actor, [key for key, because in kept.items() if not because])
+        needed, running = await _drop(db, actor, [key for key, because in kept.items() if not because], filers)
         await (trial.rollback() if needed or running or dry_run else trial.commit())
         if not needed:
             fates = [Fate(kind=kind, name=name, kept_because=because) for (kind, name), because in kept.items()]
