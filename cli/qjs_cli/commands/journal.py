@@ -62,16 +62,18 @@ def events(
         for event in found:
             print(json.dumps(event) if as_json else _event_line(event), flush=True)
 
-    show(latest)
     if not follow:
+        show(latest)
         return
+    # The latest are asked for again, since one among them may have yet to commit.
+    after = latest[0]["id"] - 1 if latest else 0
 
     def next_page() -> Any:
-        return get("events", after=latest[-1]["id"] if latest else 0, limit=_FOLLOW_PAGE, **wanted)
+        return get("events", after=after, limit=_FOLLOW_PAGE, **wanted)
 
     for found in polls(next_page, pause=lambda found: len(found) < _FOLLOW_PAGE):
         show(found)
-        latest = found or latest
+        after = found[-1]["id"] if found else after
 
 
 @commands.command()
