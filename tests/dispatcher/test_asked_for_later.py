@@ -54,6 +54,7 @@ async def test_a_hold_and_a_pause_count_as_they_stand_at_its_time(office, hand):
         await office.request(job, at="2027-03-01 01:00")
         await office.post(f"jobs/{job}/hold")
     await office.post("jobs/released/release")
+    await office.post("selection/deactivate", {"jobs": ["released"]})
     await office.post("scheduler/pause")
     await office.wait_until(on("01:00"))
     assert (await office.story("held"), await office.story("released")) == (["SKIPPED held"], ["WAITING paused"])
