@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from tests.support.firm import is_alive
-from tests.support.servers import until
+from tests.support.servers import sql, until
 
 SHORT_LEASE = {"QJS_LEASE_SECONDS": "4"}
 
@@ -173,6 +173,20 @@ def test_the_slots_that_could_be_forked_serve_and_the_rest_follow(firm, tmp_path
         firm.wait_for(run, "RUNNING")
     assert len(psutil.Process(executor.pid).children()) == 5
     executor.kill()
+
+
+def test_the_lease_is_renewed_while_slots_are_slow_to_start(firm, tmp_path):
+    def renewed_at():
+        return sql(firm.joining["QJS_DATABASE_URL"], "SELECT renewed_at FROM process WHERE machine = 'SLOW'")[0][0]
+
+    os.mkfifo(gate := tmp_path / "gate")
+    (tmp_path / "sitecustomize.py").write_text(f"import sys\nif '-m' in sys.orig_argv: open('{gate}').read()")
+    executor = firm.serve("executor", "--machine", "SLOW", "--slots", "1", env={"PYTHONPATH": str(tmp_path)})
+    with gate.open("w"):
+        first = renewed_at()
+        until(lambda: renewed_at() > first)
+    assert firm.run("patient", {"machine": "SLOW"})["status"] == "SUCCESS"
+    executor.terminate()
 
 
 def test_an_idle_executor_does_not_wait_behind_a_busy_sibling(firm, tmp_path):

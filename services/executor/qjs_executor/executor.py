@@ -27,7 +27,8 @@ _SLOTS = Gauge("qjs_slots", "Slots of this executor.")
 _USABLE_LEASE = 5 / 6
 _BACKLOG_PAUSE_SECONDS = 0.05
 _CHUNKS_AT_ONCE = 32  # what gathers during an outage may be more than one request, or one jsonb value, can hold
-_SLOTS_PER_RENEWAL = 16  # so that the start of many does not use up the lease
+_SLOTS_AT_ONCE = 64
+_START_PATIENCE_SECONDS = 0.5
 
 
 def _attempt(record: dict[str, Any]) -> Attempt:
@@ -49,6 +50,7 @@ class Executor:
         self._reports: dict[Attempt, dict[str, Any]] = {}
         self._chunks: list[dict[str, Any]] = []
         self._calls: dict[Attempt, asyncio.Task[None]] = {}
+        self._starting: asyncio.Task[None] | None = None
         _SLOTS.set_function(lambda: self._wanted_slots)
         _BUSY.set_function(lambda: len(self._running()))
 
@@ -95,13 +97,17 @@ class Executor:
             slot.tell("lease", self._lease, self._switched == Switched.PAUSED)
 
     async def _start_slots(self) -> bool:
-        """Those that are new, or have died. Returns whether more are to come."""
+        """Those that are new, or have died. Returns whether more are to come. A slow start does not hold up the lease."""
         while len(self.slots) < self._wanted_slots:
             self.slots.append(SlotHandle(len(self.slots) + 1, self._heard, self._slot_died))
         missing = [slot for slot in self.slots[: self._wanted_slots] if slot.process is None]
-        if missing:
-            await start_slots(missing[:_SLOTS_PER_RENEWAL], self._me.machine or self._me.name)
-        return len(missing) > _SLOTS_PER_RENEWAL
+        if missing and not self._starting:
+            machine = self._me.machine or self._me.name
+            self._starting = asyncio.create_task(start_slots(missing[:_SLOTS_AT_ONCE], machine))
+        if self._starting and (await asyncio.wait([self._starting], timeout=_START_PATIENCE_SECONDS))[0]:
+            started, self._starting = self._starting, None
+            started.result()
+        return bool(self._starting) or len(missing) > _SLOTS_AT_ONCE
 
     async def renew(self) -> float | None:
         """Extend the lease, and carry out what people have asked for."""

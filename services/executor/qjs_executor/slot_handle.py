@@ -84,7 +84,7 @@ class SlotHandle(asyncio.Protocol):
 
 async def start_slots(slots: list[SlotHandle], machine: str) -> None:
     """Their sockets come on top of the usual limit on open files, which they go back to for their jobs' sake."""
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(_USUAL_FILES + 2 * MOST_SLOTS, _MOST_FILES), _MOST_FILES))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(_USUAL_FILES + 4 * MOST_SLOTS, _MOST_FILES), _MOST_FILES))
     with ExitStack() as open_ends:
         ours, theirs = zip(*(map(open_ends.enter_context, socket.socketpair()) for _ in slots * 2), strict=True)
         files = [end.fileno() for end in theirs]
