@@ -97,6 +97,8 @@ BEGIN
     END IF;
     IF reports <> '[]' OR chunks <> '[]' THEN
         PERFORM qjs_report(executor, reports, chunks);
+    END IF;
+    IF reports <> '[]' THEN
         NOTIFY qjs_relay;
     END IF;
     IF held IS NOT NULL THEN
