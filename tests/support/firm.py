@@ -11,9 +11,10 @@ from pathlib import Path
 import httpx
 import psutil
 
+from qjs_cli.demo.firm import DATABASE as DEMO_DATABASE
 from qjs_infra.embedded.programs import free_port
 from tests.support.office import defined
-from tests.support.servers import until
+from tests.support.servers import sql, until
 
 QJS = Path(sys.executable).with_name("qjs")
 OUTSIDE = {name: value for name, value in os.environ.items() if not name.startswith("QJS_") or name == "QJS_CACHE"}
@@ -131,3 +132,5 @@ def running_firm(folder, *options, servers=None, env=None, program=QJS):
             yield firm
         finally:
             firm.close()
+            if servers and "--demo" in options:  # the next demo on these servers would find it
+                sql(url, f"DROP DATABASE IF EXISTS {DEMO_DATABASE} WITH (FORCE)")
